@@ -1,0 +1,40 @@
+//! The model that every connector shares, and the loop that runs a pipeline.
+//!
+//! `docs/architecture.md` lists the numbered invariants that comments here cite.
+
+mod backoff;
+mod batch;
+pub mod calendar;
+pub mod config;
+mod error;
+mod finding;
+mod messages;
+mod patterns;
+mod pipeline;
+mod provenance;
+mod sink;
+pub mod snapshot;
+mod source;
+mod spool;
+mod state;
+mod status;
+mod table;
+mod value;
+
+pub use batch::{Batch, Cell, CopyMark, Event, EventKind, Operation, Row, RowId, Transaction};
+pub use error::{Error, ErrorKind, Result};
+pub use finding::{Finding, Severity};
+pub use messages::{Encoder, HeaderForm, Message, Messages, Plan, Route};
+pub use patterns::{Patterns, Selection};
+pub use pipeline::{Destination, Output, Pipeline, Target};
+pub use provenance::{Fact, Provenance, ProvenanceField};
+pub use sink::{Confirmation, Sink, SinkWriter};
+pub use source::{Preflight, Source, SourceContext};
+pub use spool::{Spool, SpoolReader};
+pub use state::{MemoryStore, State, StateChanges, StateStore};
+pub use status::{CopyProgress, Phase, Status};
+pub use table::{
+    BadValue, Column, ColumnDefault, DeclaredType, Table, TableName, TableStep, ValueEdit,
+    ValueReader,
+};
+pub use value::{Interval, TextKind, Type, Value};

@@ -1,0 +1,228 @@
+//! A run of events that borrows the bytes they arrived in.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{StateChanges, Table, Value};
+
+/// What happened to a row or a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// The row was read by a snapshot.
+    Read,
+    Create,
+    Update,
+    Delete,
+    Truncate,
+}
+
+impl Operation {
+    /// The letter that stands for the operation in messages and settings.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Read => "r",
+            Self::Create => "c",
+            Self::Update => "u",
+            Self::Delete => "d",
+            Self::Truncate => "t",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// `table` is a slot of [`Batch::tables`].
+    Change { operation: Operation, table: u32 },
+    Begin,
+    Commit,
+    /// A message that an application wrote to the log. Its `after` cells are prefix and content.
+    Message { transactional: bool },
+    Heartbeat,
+}
+
+/// A row's place in a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyMark {
+    NotCopied,
+    First,
+    FirstOfTable,
+    Middle,
+    LastOfTable,
+    Last,
+}
+
+/// A transaction of the source, or a snapshot's read of one table.
+#[derive(Debug, Default)]
+pub struct Transaction {
+    /// With an event's ordinal, names that event for ever (invariant 3).
+    pub id: String,
+    /// The time of the commit, in microseconds since 1970.
+    pub time: i64,
+    /// The values of the source's [`Fact::OfTransaction`](crate::Fact::OfTransaction).
+    pub facts: Vec<Value<'static>>,
+}
+
+/// Where a row's cells start in its batch.
+#[derive(Clone, Copy, Debug)]
+pub struct RowId(u32);
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub kind: EventKind,
+    /// A slot of the batch's transactions.
+    pub transaction: u32,
+    pub before: Option<RowId>,
+    pub after: Option<RowId>,
+    /// The event's own place in the log. Neither unique nor rising.
+    pub position: u64,
+    /// Its number in the transaction, counted before any filter.
+    pub ordinal: u64,
+    pub copy_mark: CopyMark,
+    /// An earlier run delivered it. It is here so that a format can count a whole transaction.
+    pub delivered: bool,
+}
+
+impl Event {
+    pub fn new(kind: EventKind, transaction: u32, position: u64) -> Self {
+        Self {
+            kind,
+            transaction,
+            before: None,
+            after: None,
+            position,
+            ordinal: 0,
+            copy_mark: CopyMark::NotCopied,
+            delivered: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cell<'a> {
+    Value(&'a [u8]),
+    Null,
+    /// An update left this large value as it was, and the log does not repeat it.
+    Unchanged,
+    /// The log holds only the identifying columns of this old row.
+    Unknown,
+}
+
+/// A range of the batch's bytes, or in `length` one of the marks below.
+#[derive(Clone, Copy)]
+struct CellRange {
+    start: u32,
+    length: u32,
+}
+
+const NULL: u32 = u32::MAX;
+const UNCHANGED: u32 = u32::MAX - 1;
+const UNKNOWN: u32 = u32::MAX - 2;
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    data: &'a [u8],
+    cells: &'a [CellRange],
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn cell(&self, index: usize) -> Cell<'a> {
+        let CellRange { start, length } = self.cells[index];
+        match length {
+            NULL => Cell::Null,
+            UNCHANGED => Cell::Unchanged,
+            UNKNOWN => Cell::Unknown,
+            _ => Cell::Value(&self.data[start as usize..start as usize + length as usize]),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    /// The bytes that cells point into; at most [`Batch::MAX_BYTES`].
+    pub data: Bytes,
+    pub events: Vec<Event>,
+    pub tables: Vec<Arc<Table>>,
+    /// Stored once every sink has confirmed this batch and all before it.
+    pub checkpoint: StateChanges,
+    transactions: Vec<Arc<Transaction>>,
+    cells: Vec<CellRange>,
+}
+
+impl Batch {
+    /// Cells are addressed in 32 bits. Sources refuse a larger row.
+    pub const MAX_BYTES: usize = i32::MAX as usize;
+
+    pub fn new(data: Bytes) -> Self {
+        Self { data, ..Self::default() }
+    }
+
+    pub fn of_checkpoint(checkpoint: StateChanges) -> Self {
+        Self { checkpoint, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn row(&self, row: RowId) -> Row<'_> {
+        Row { data: &self.data, cells: &self.cells[row.0 as usize..] }
+    }
+
+    #[inline]
+    pub fn transaction(&self, event: &Event) -> &Transaction {
+        &self.transactions[event.transaction as usize]
+    }
+
+    /// The memory that the batch keeps alive.
+    pub fn size(&self) -> usize {
+        size_of::<Self>()
+            + self.data.len()
+            + self.cells.capacity() * size_of::<CellRange>()
+            + self.events.capacity() * size_of::<Event>()
+    }
+
+    pub fn table_slot(&mut self, table: &Arc<Table>) -> u32 {
+        let known = self.tables.iter().rposition(|known| Arc::ptr_eq(known, table));
+        known.unwrap_or_else(|| {
+            self.tables.push(table.clone());
+            self.tables.len() - 1
+        }) as u32
+    }
+
+    pub fn transaction_slot(&mut self, transaction: &Arc<Transaction>) -> u32 {
+        if !self.transactions.last().is_some_and(|last| Arc::ptr_eq(last, transaction)) {
+            self.transactions.push(transaction.clone());
+        }
+        self.transactions.len() as u32 - 1
+    }
+
+    /// Starts a row. The cells pushed next are its cells, one for each of its table's.
+    #[inline]
+    pub fn start_row(&self) -> RowId {
+        RowId(self.cells.len() as u32)
+    }
+
+    #[inline]
+    pub fn push_value(&mut self, range: Range<usize>) {
+        self.cells.push(CellRange { start: range.start as u32, length: range.len() as u32 });
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        self.cells.push(CellRange { start: 0, length: NULL });
+    }
+
+    pub fn push_unchanged(&mut self) {
+        self.cells.push(CellRange { start: 0, length: UNCHANGED });
+    }
+
+    pub fn push_unknown(&mut self) {
+        self.cells.push(CellRange { start: 0, length: UNKNOWN });
+    }
+
+    /// Pushes the cell that an earlier row of this batch has at `index`.
+    pub fn push_cell_of(&mut self, row: RowId, index: usize) {
+        self.cells.push(self.cells[row.0 as usize + index]);
+    }
+}

@@ -1,0 +1,20 @@
+//! Configuration: one tree for every file format, and a reader that reports all problems at once.
+
+pub mod debezium;
+mod node;
+mod section;
+mod template;
+
+pub use node::{Content, Node};
+pub use section::{Findings, Section};
+pub use template::{Template, parse_properties, read_text};
+
+/// "; did you mean …?" for the known name nearest to `name`, if one is near.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let name: String = name.chars().take(200).flat_map(char::to_lowercase).collect();
+    let scored = known.into_iter().map(|key| (strsim::normalized_damerau_levenshtein(&name, key), key));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, key)) if score >= 0.4 => format!("; did you mean \"{key}\"?"),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,129 @@
+//! Text with references to secrets, which are read each time the text is used.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, ErrorKind, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Text that may hold `${env:NAME}`, `${env:NAME:-default}`, `${file:PATH}`, `${file:PATH:KEY}` and
+/// `${dir:PATH:FILE}`. Any other `${…}` is plain text. It never prints itself.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Template(String);
+
+impl Template {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn resolve(&self) -> Result<String> {
+        self.resolve_with(|_, value, _| value)
+    }
+
+    /// Resolves, passing each value through `place` with the text before and after its reference.
+    /// A secret that is missing now may be back soon, so errors are of the kind `Retry`.
+    pub fn resolve_with(&self, place: impl Fn(&str, String, &str) -> String) -> Result<String> {
+        let mut resolved = String::new();
+        let mut rest = self.0.as_str();
+        while let Some((before, reference)) = rest.split_once("${") {
+            resolved.push_str(before);
+            let Some((reference, after)) = reference.split_once('}') else {
+                rest = &rest[before.len()..];
+                break;
+            };
+            match look_up(reference).map_err(|error| error.with_kind(ErrorKind::Retry))? {
+                Some(value) => resolved += &place(&resolved, value, after),
+                None => resolved += &format!("${{{reference}}}"),
+            }
+            rest = after;
+        }
+        Ok(resolved + rest)
+    }
+}
+
+impl fmt::Debug for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Template(…)")
+    }
+}
+
+fn look_up(reference: &str) -> Result<Option<String>> {
+    let whole_file = |path: &Path| Ok(read_text(path)?.trim_end_matches(['\r', '\n']).to_owned());
+    let value = match reference.split_once(':') {
+        Some(("env", name)) => {
+            let (name, default) = name.split_once(":-").map_or((name, None), |(a, b)| (a, Some(b)));
+            std::env::var(name).ok().or(default.map(str::to_owned)).ok_or_else(|| {
+                Error::config(format!("the environment variable {name} is not set"))
+            })
+        }
+        Some(("file", target)) => match target.split_once(':') {
+            None => whole_file(Path::new(target)),
+            Some((path, key)) => {
+                let properties = parse_properties(&read_text(Path::new(path))?);
+                let found = properties.map_err(|error| error.about(path))?.into_iter().rfind(|(name, _)| name == key);
+                found.map(|(_, value)| value).ok_or_else(|| Error::config(format!("{path} has no key \"{key}\"")))
+            }
+        },
+        Some(("dir" | "directory", target)) => match target.split_once(':') {
+            Some((directory, file)) => whole_file(&Path::new(directory).join(file)),
+            None => Err(Error::config("a ${dir:…} reference must be ${dir:PATH:FILE}")),
+        },
+        _ => return Ok(None),
+    };
+    value.map(Some)
+}
+
+/// Reads a UTF-8 file of settings, without its byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let failure = |why: &dyn fmt::Display| Error::config(format!("cannot read {}: {why}", path.display()));
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| failure(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(failure(&"it is larger than the limit of 1 MiB"));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|_| failure(&"it is not UTF-8 text").with_remedy("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The entries of a Java `.properties` text, in order.
+pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>> {
+    let mut entries = Vec::new();
+    java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8)
+        .read_into(|key, value| entries.push((key, value)))
+        .map_err(|error| {
+            let line = error.line_number().unwrap_or_default();
+            Error::config(format!("line {line} is not a valid property"))
+                .with_remedy("write a backslash as \\\\, or \\u with four hexadecimal digits")
+        })?;
+    Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn references_are_read_again_each_time() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().display();
+        let template = Template::new(format!("${{dir:{path}:a}}/${{file:{path}/b:key}}/${{topic}}/${{"));
+        for secret in ["one", "twö"] {
+            std::fs::write(directory.path().join("a"), format!("{secret}\r\n")).unwrap();
+            std::fs::write(directory.path().join("b"), format!("\u{feff}key = {secret}\r\n")).unwrap();
+            assert_eq!(template.resolve().unwrap(), format!("{secret}/{secret}/${{topic}}/${{"));
+        }
+    }
+
+    #[test]
+    fn a_missing_variable_is_named_unless_it_has_a_default() {
+        let error = Template::new("${env:LOGWAKE_TEST_UNSET}").resolve().unwrap_err();
+        assert!(error.cause().contains("LOGWAKE_TEST_UNSET"));
+        assert_eq!(Template::new("${env:LOGWAKE_TEST_UNSET:-x}").resolve().unwrap(), "x");
+    }
+}

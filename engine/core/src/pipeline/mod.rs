@@ -1,0 +1,203 @@
+//! The pipeline loop.
+//!
+//! A *run* opens every sink, starts the source from the stored checkpoint, and lasts until one of
+//! them fails or a stop is asked for. After a failure that may pass, the next run starts from
+//! whatever was stored, exactly as after a crash, so there is one way to recover and not two.
+
+mod checkpoints;
+mod lane;
+mod ledger;
+mod output;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::{join_all, try_join, try_join_all};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub use self::output::Output;
+use self::{checkpoints::Checkpoints, lane::Lane};
+use crate::backoff::Backoff;
+use crate::{
+    Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Result, Sink, Source, SourceContext,
+    StateStore, Status, TableStep,
+};
+
+/// How long a clean stop waits for the sinks. What is unconfirmed then is sent again next time.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+/// After a run this long, the next failure is a new one and is retried promptly.
+const HEALTHY_RUN: Duration = Duration::from_secs(30);
+
+/// A sink and what it takes.
+#[derive(Clone)]
+pub enum Target {
+    Messages { plan: Arc<dyn Plan>, sink: Arc<dyn Sink<Messages>> },
+    Changes(Arc<dyn Sink<Arc<Batch>>>),
+}
+
+pub struct Destination {
+    pub id: String,
+    pub target: Target,
+}
+
+pub struct Pipeline {
+    pub source: Arc<dyn Source>,
+    pub steps: Arc<[Box<dyn TableStep>]>,
+    pub destinations: Vec<Destination>,
+    /// Carries the pipeline's id.
+    pub status: Arc<Status>,
+}
+
+impl Pipeline {
+    /// Checks the source, the steps and the sinks, and changes nothing.
+    pub async fn check(&self) -> Vec<Finding> {
+        let preflight = self.source.check().await;
+        let mut findings = preflight.findings;
+        let mut tables = Vec::new();
+        for table in &preflight.tables {
+            match output::apply_steps(&self.steps, table) {
+                Ok(table) => tables.push(table),
+                Err(error) => findings.push(error.into()),
+            }
+        }
+        for Destination { id, target } in &self.destinations {
+            let of_sink = match target {
+                Target::Changes(sink) => sink.check(&[]).await,
+                Target::Messages { plan, sink } => {
+                    let mut routes = Vec::new();
+                    for table in &tables {
+                        match plan.route(table) {
+                            Ok(route) => routes.push(route),
+                            Err(error) => findings.push(error.into()),
+                        }
+                    }
+                    sink.check(&routes).await
+                }
+            };
+            findings.extend(of_sink.into_iter().map(|finding| Finding {
+                cause: format!("sink {id}: {}", finding.cause),
+                ..finding
+            }));
+        }
+        findings
+    }
+
+    /// Runs until `stop`, until the source has nothing more to read, or until it fails for good.
+    pub async fn run(
+        &self,
+        store: &dyn StateStore,
+        spool_directory: PathBuf,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let mut backoff = Backoff::new();
+        let outcome = loop {
+            let started = Instant::now();
+            match self.run_once(store, spool_directory.clone(), stop).await {
+                Err(error) if error.kind() == ErrorKind::Retry => {
+                    if stop.is_cancelled() {
+                        break Ok(());
+                    }
+                    if started.elapsed() > HEALTHY_RUN {
+                        backoff = Backoff::new();
+                    }
+                    log_retry(&self.status, &error);
+                    self.status.change(Phase::Retrying, Some(error));
+                    let wait = tokio::time::sleep(backoff.next_wait());
+                    if stop.run_until_cancelled(wait).await.is_none() {
+                        break Ok(());
+                    }
+                }
+                outcome => break outcome,
+            }
+        };
+        if let Err(error) = self.source.close().await {
+            self.status.report(&error.into());
+        }
+        match &outcome {
+            Ok(()) => self.status.set_phase(Phase::Stopped),
+            Err(error) => self.status.change(Phase::Failed, Some(error.clone())),
+        }
+        outcome
+    }
+
+    async fn run_once(
+        &self,
+        store: &dyn StateStore,
+        spool_directory: PathBuf,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let state = store.load(self.status.pipeline()).await?;
+        let checkpoints = Checkpoints::new(state, self.destinations.len());
+        let end = CancellationToken::new();
+        let flow = async {
+            let _end_workers = end.clone().drop_guard();
+            tokio::select! {
+                outcome = self.flow(&checkpoints, spool_directory, stop, &end) => outcome,
+                () = async { stop.cancelled().await; tokio::time::sleep(STOP_PATIENCE).await } => {
+                    tracing::warn!(pipeline = %self.status.pipeline(),
+                        "stopped before the sinks confirmed everything; the next run sends the rest again");
+                    Ok(())
+                }
+                () = end.cancelled() => Ok(()),
+            }
+        };
+        let storing = async {
+            let _end_flow = end.clone().drop_guard();
+            checkpoints.store_until(&end, store, &self.status).await
+        };
+        let (flowed, stored) = tokio::join!(flow, storing);
+        stored.and(flowed)
+    }
+
+    async fn flow(
+        &self,
+        checkpoints: &Arc<Checkpoints>,
+        spool_directory: PathBuf,
+        stop: &CancellationToken,
+        end: &CancellationToken,
+    ) -> Result<()> {
+        let (mut queues, mut openings, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, Destination { id, target }) in self.destinations.iter().enumerate() {
+            let (queue, batches) = mpsc::unbounded_channel();
+            let (opened, opening) = oneshot::channel();
+            let (receipts, to_collect) = lane::receipts();
+            let lane = Lane { sink_id: id.clone(), status: self.status.clone(), batches, receipts };
+            let writing = worker::spawn("sink".into(), end.clone(), lane.run(target.clone(), opened));
+            let collecting = lane::collect(to_collect, (index, id), checkpoints, &self.status);
+            queues.push(queue);
+            openings.push(opening);
+            sinks.push(async move {
+                let outcome = try_join(writing, collecting).await;
+                outcome.map_err(|error| error.about(format_args!("sink {id}")))
+            });
+        }
+        let context = SourceContext {
+            output: Output::new(queues, checkpoints.clone(), self.steps.clone(), &self.status),
+            status: self.status.clone(),
+            stop: stop.clone(),
+            spool_directory,
+        };
+        // The source's failure waits for the sinks, so that what it has read is not read again.
+        let reading = async {
+            let opened = stop.run_until_cancelled(join_all(openings)).await;
+            if !opened.is_some_and(|sinks| sinks.iter().all(Result::is_ok)) {
+                return Ok(Ok(()));
+            }
+            let source = self.source.clone();
+            let run = async move { source.run(context).await };
+            Ok(worker::spawn("source".into(), end.clone(), run).await)
+        };
+        let (read, _) = try_join(reading, try_join_all(sinks)).await?;
+        read
+    }
+}
+
+fn log_retry(status: &Status, error: &Error) {
+    status.counter("logwake_retries_total").increment(1);
+    tracing::warn!(pipeline = %status.pipeline(), "trying again: {error}");
+}

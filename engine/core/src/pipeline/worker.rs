@@ -1,0 +1,43 @@
+//! A thread with a runtime of its own, for a source or a sink.
+//!
+//! Both do steady CPU work and may block, so neither runs on the runtime of an embedding program.
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result};
+
+/// Starts `work` at once. It is dropped at its next `await` when `abort` fires.
+pub(super) fn spawn<W>(
+    name: String,
+    abort: CancellationToken,
+    work: W,
+) -> impl Future<Output = Result<()>> + use<W>
+where
+    W: Future<Output = Result<()>> + Send + 'static,
+{
+    let (done, outcome) = oneshot::channel();
+    let started = std::thread::Builder::new().name(name).spawn(move || {
+        let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => {
+                let result = runtime.block_on(abort.run_until_cancelled(work));
+                runtime.shutdown_background();
+                result.unwrap_or(Ok(()))
+            }
+            Err(error) => Err(cannot_start(&error)),
+        };
+        let _ = done.send(result);
+    });
+    async move {
+        started.map_err(|error| cannot_start(&error))?;
+        outcome.await.unwrap_or_else(|_| {
+            Err(Error::stop("an internal error ended a thread of the pipeline")
+                .with_remedy("restart logwake, which loses nothing, and report the panic above"))
+        })
+    }
+}
+
+fn cannot_start(error: &std::io::Error) -> Error {
+    Error::retry(format!("cannot start a thread: {error}"))
+        .with_remedy("raise the limits on threads and open files")
+}

@@ -1,0 +1,36 @@
+//! What a source says about where each change came from: the `source` block of a message.
+
+/// A piece of metadata that is known for each event.
+#[derive(Clone, Debug)]
+pub enum Fact {
+    Null,
+    Text(String),
+    Namespace,
+    TableName,
+    /// [`Event::position`](crate::Event::position).
+    Position,
+    /// An entry of [`Transaction::facts`](crate::Transaction::facts).
+    OfTransaction(usize),
+    /// The text of several facts, one after another.
+    Joined(Vec<Fact>),
+}
+
+#[derive(Clone, Debug)]
+pub struct ProvenanceField {
+    pub name: &'static str,
+    pub is_integer: bool,
+    pub optional: bool,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Debug)]
+pub struct Provenance {
+    /// The kind of source, such as `postgresql`.
+    pub connector: &'static str,
+    pub database: Fact,
+    /// Orders changes for a consumer that may get a message late (invariant 4).
+    pub sequence: Fact,
+    pub transaction_id: Fact,
+    /// The fields that only this kind of source has.
+    pub fields: Vec<ProvenanceField>,
+}

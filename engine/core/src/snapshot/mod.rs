@@ -1,0 +1,133 @@
+//! The chunked, parallel copy of tables.
+//!
+//! Readers take key ranges one after another and read them at the same time; their rows are sent
+//! in table and chunk order. A chunk's end travels as the checkpoint of its last batch, so a crash
+//! repeats at most the chunks that were not confirmed.
+//!
+//! The copy alone may be uneven: after a crash its chunks come from different moments. The source
+//! makes it converge by streaming from a log position stored *before* the first chunk, which
+//! also deletes every row that an interrupted copy sent and that is gone since.
+
+mod emitter;
+mod schedule;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::{try_join, try_join_all};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, mpsc};
+
+use self::{emitter::Emitter, schedule::Schedule};
+use crate::config::Section;
+use crate::{Batch, Output, Result, State, StateChanges, Status, TableName};
+
+const STATE_PREFIX: &str = "copy/";
+
+/// A key in the source's own text, one entry for each key column.
+pub type Cursor = Vec<String>;
+
+/// The stored progress of a table that is not fully copied.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableCopy {
+    pub table: TableName,
+    /// The source's summary of the schema that the copy began with.
+    pub fingerprint: String,
+    /// Every row up to this key is confirmed.
+    pub after: Option<Cursor>,
+    pub rows: u64,
+    /// The table must be copied whole, from a view at the place where the stream then is.
+    pub deferred: bool,
+}
+
+impl TableCopy {
+    pub fn new(table: TableName, fingerprint: String) -> Self {
+        Self { table, fingerprint, after: None, rows: 0, deferred: false }
+    }
+
+    pub fn deferred(table: TableName) -> Self {
+        Self { deferred: true, ..Self::new(table, String::new()) }
+    }
+
+    pub fn unfinished(state: &State) -> Result<Vec<Self>> {
+        state.list(STATE_PREFIX)
+    }
+
+    pub fn save(&self, changes: &mut StateChanges) {
+        changes.set(self.state_key(), self);
+    }
+
+    pub fn finish(&self, changes: &mut StateChanges) {
+        changes.remove(self.state_key());
+    }
+
+    fn state_key(&self) -> String {
+        let TableName { namespace, name } = &self.table;
+        format!("{STATE_PREFIX}{}/{namespace}.{name}", namespace.len())
+    }
+}
+
+/// A table to copy now.
+pub struct Job {
+    pub copy: TableCopy,
+    pub estimated_rows: Option<u64>,
+}
+
+/// What a copy may ask of the server.
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub connections: usize,
+    pub chunk_rows: u64,
+    pub rows_per_second: Option<u64>,
+    /// A wait before the first row.
+    pub delay: Duration,
+}
+
+impl Limits {
+    pub fn read(section: &Section<'_>) -> Self {
+        Self {
+            connections: section.number("connections", 1..=64).unwrap_or(2),
+            chunk_rows: section.number("chunk_rows", 1..=100_000_000).unwrap_or(32_768),
+            rows_per_second: section.number("max_rows_per_second", 1..=u64::from(u32::MAX)),
+            delay: section.duration("delay").unwrap_or_default(),
+        }
+    }
+}
+
+pub enum Chunk {
+    /// The chunk ends with this key.
+    Until(Cursor),
+    /// The chunk holds the rest of the table.
+    Last,
+    /// The table no longer has the schema or the storage that its copy began with.
+    TableChanged,
+}
+
+/// One connection that reads chunks.
+#[async_trait]
+pub trait ChunkReader: Send {
+    /// Begins the chunk of about `rows` rows after the key `after`, in the table of job `job`.
+    /// The server compares the keys. Only one reader at a time is in this call.
+    async fn open(&mut self, job: usize, after: Option<&Cursor>, rows: u64) -> Result<Chunk>;
+
+    /// The chunk's next rows, in a batch that is not empty. `None` ends the chunk and its locks.
+    async fn next(&mut self) -> Result<Option<Batch>>;
+}
+
+/// Copies the tables of `jobs` in order. One that changes meanwhile is stored as deferred.
+pub async fn copy(
+    jobs: &[Job],
+    readers: Vec<Box<dyn ChunkReader>>,
+    limits: &Limits,
+    output: &mut Output,
+    status: &Status,
+) -> Result<()> {
+    let (opened, chunks) = mpsc::channel(readers.len());
+    let schedule = std::sync::Arc::new(Mutex::new(Schedule::new(jobs, limits.chunk_rows, opened)));
+    let reading: Vec<_> =
+        readers.into_iter().map(|reader| schedule::read_chunks(reader, schedule.clone())).collect();
+    // The emitter ends when the last reader has dropped the schedule.
+    drop(schedule);
+    let emitter = Emitter::new(jobs, limits.rows_per_second, output, status);
+    try_join(try_join_all(reading), emitter.run(chunks)).await.map(drop)
+}

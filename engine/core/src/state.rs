@@ -1,0 +1,101 @@
+use std::collections::{BTreeMap, HashMap};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// Keeps pipelines' checkpoints.
+#[async_trait]
+pub trait StateStore: Send + Sync {
+    async fn load(&self, pipeline: &str) -> Result<State>;
+
+    /// Applies all of `changes` or none, and returns once they would survive a power cut.
+    async fn write(&self, pipeline: &str, changes: &StateChanges) -> Result<()>;
+}
+
+/// A pipeline's stored keys. Their meaning is the source's.
+#[derive(Clone, Debug, Default)]
+pub struct State(BTreeMap<String, Bytes>);
+
+/// Keys to set or remove together.
+#[derive(Clone, Debug, Default)]
+pub struct StateChanges(BTreeMap<String, Option<Bytes>>);
+
+impl State {
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.0.get(key).map(|value| parse(key, value)).transpose()
+    }
+
+    /// The values of all keys that start with `prefix`.
+    pub fn list<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
+        let entries = self.0.iter().filter(|(key, _)| key.starts_with(prefix));
+        entries.map(|(key, value)| parse(key, value)).collect()
+    }
+
+    pub fn apply(&mut self, changes: &StateChanges) {
+        for (key, value) in changes.iter() {
+            match value {
+                Some(value) => self.0.insert(key.to_owned(), value.clone()),
+                None => self.0.remove(key),
+            };
+        }
+    }
+}
+
+impl FromIterator<(String, Bytes)> for State {
+    fn from_iter<I: IntoIterator<Item = (String, Bytes)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}
+
+fn parse<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T> {
+    serde_json::from_slice(value).map_err(|_| {
+        Error::stop(format!("the stored state \"{key}\" cannot be read")).with_remedy(
+            "run the version of logwake and the kind of source that wrote this data directory",
+        )
+    })
+}
+
+impl StateChanges {
+    pub fn set(&mut self, key: impl Into<String>, value: &impl Serialize) {
+        let json = serde_json::to_vec(value).expect("state is plain data with text keys");
+        self.0.insert(key.into(), Some(json.into()));
+    }
+
+    pub fn remove(&mut self, key: impl Into<String>) {
+        self.0.insert(key.into(), None);
+    }
+
+    /// Lays `later` over these changes.
+    pub fn merge(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Option<&Bytes>)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_ref()))
+    }
+}
+
+/// A store that ends with the process, for pipelines that leave nothing behind.
+#[derive(Default)]
+pub struct MemoryStore(Mutex<HashMap<String, State>>);
+
+#[async_trait]
+impl StateStore for MemoryStore {
+    async fn load(&self, pipeline: &str) -> Result<State> {
+        Ok(self.0.lock().get(pipeline).cloned().unwrap_or_default())
+    }
+
+    async fn write(&self, pipeline: &str, changes: &StateChanges) -> Result<()> {
+        self.0.lock().entry(pipeline.to_owned()).or_default().apply(changes);
+        Ok(())
+    }
+}

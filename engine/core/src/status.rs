@@ -1,0 +1,157 @@
+//! What a running pipeline shows to probes, metrics and progress bars.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use metrics::{Counter, Gauge};
+use parking_lot::Mutex;
+
+use crate::{Error, Finding, Severity};
+
+/// A sink that takes longer than this to confirm a write counts as stalled.
+const STALL: Duration = Duration::from_secs(10);
+const MAX_REMEMBERED_FINDINGS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Starting,
+    Snapshotting,
+    Streaming,
+    Retrying,
+    Stopped,
+    Failed,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Snapshotting => "snapshotting",
+            Self::Streaming => "streaming",
+            Self::Retrying => "retrying",
+            Self::Stopped => "stopped",
+            Self::Failed => "failed",
+        }
+    }
+
+    pub fn is_flowing(self) -> bool {
+        matches!(self, Self::Snapshotting | Self::Streaming)
+    }
+}
+
+/// How far the copy of one table is.
+#[derive(Clone, Debug)]
+pub struct CopyProgress {
+    pub table: String,
+    pub rows: u64,
+    /// The server's guess, if it has one.
+    pub estimated_rows: Option<u64>,
+    pub tables_done: usize,
+    pub tables: usize,
+}
+
+pub struct Status {
+    pipeline: String,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    phase: Phase,
+    error: Option<Error>,
+    copy: Option<CopyProgress>,
+    /// Since when each sink has been waited for, in a write or in a confirmation.
+    waits: BTreeMap<u64, (String, Instant)>,
+    next_wait: u64,
+    reported: BTreeSet<String>,
+}
+
+/// Marks a sink as waited for until it is dropped.
+pub(crate) struct Wait<'a> {
+    status: &'a Status,
+    number: u64,
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        self.status.inner.lock().waits.remove(&self.number);
+    }
+}
+
+impl Status {
+    pub fn new(pipeline: impl Into<String>) -> Self {
+        Self { pipeline: pipeline.into(), inner: Mutex::default() }
+    }
+
+    pub fn pipeline(&self) -> &str {
+        &self.pipeline
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.inner.lock().phase
+    }
+
+    pub fn set_phase(&self, phase: Phase) {
+        self.change(phase, None);
+    }
+
+    pub(crate) fn change(&self, phase: Phase, error: Option<Error>) {
+        let mut inner = self.inner.lock();
+        inner.phase = phase;
+        inner.error = error;
+        inner.copy = None;
+        self.gauge("logwake_up").set(u8::from(phase.is_flowing()));
+    }
+
+    pub fn copy_progress(&self) -> Option<CopyProgress> {
+        self.inner.lock().copy.clone()
+    }
+
+    pub(crate) fn set_copy_progress(&self, progress: CopyProgress) {
+        self.inner.lock().copy = Some(progress);
+    }
+
+    /// Why changes are not arriving, if they are not.
+    pub fn trouble(&self) -> Option<String> {
+        let inner = self.inner.lock();
+        let stalled = inner.waits.values().find(|(_, since)| since.elapsed() > STALL);
+        inner.error.as_ref().map(Error::to_string).or_else(|| {
+            let (sink, since) = stalled?;
+            Some(format!("sink {sink} has confirmed nothing for {} s", since.elapsed().as_secs()))
+        })
+    }
+
+    pub(crate) fn waiting_for(&self, sink: &str) -> Wait<'_> {
+        let mut inner = self.inner.lock();
+        inner.next_wait += 1;
+        let number = inner.next_wait;
+        inner.waits.insert(number, (sink.to_owned(), Instant::now()));
+        Wait { status: self, number }
+    }
+
+    /// Logs a finding, unless this run has logged it already.
+    pub fn report(&self, finding: &Finding) {
+        let mut inner = self.inner.lock();
+        if inner.reported.len() >= MAX_REMEMBERED_FINDINGS {
+            inner.reported.clear();
+        }
+        if !inner.reported.insert(finding.cause.clone()) {
+            return;
+        }
+        if finding.severity == Severity::Note {
+            tracing::info!(pipeline = %self.pipeline, "{finding}");
+        } else {
+            self.counter("logwake_warnings_total").increment(1);
+            tracing::warn!(pipeline = %self.pipeline, "{finding}");
+        }
+    }
+
+    pub fn counter(&self, name: &'static str) -> Counter {
+        metrics::counter!(name, "pipeline" => self.pipeline.clone())
+    }
+
+    pub fn gauge(&self, name: &'static str) -> Gauge {
+        metrics::gauge!(name, "pipeline" => self.pipeline.clone())
+    }
+}

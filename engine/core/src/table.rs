@@ -1,0 +1,127 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, Type, Value};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TableName {
+    /// The schema, or the database where there are no schemas.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl TableName {
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.namespace, self.name)
+    }
+}
+
+/// One version of a table's schema. A schema change makes a new `Arc<Table>`, so work that is
+/// compiled for a version stays valid while the pointer is the same.
+#[derive(Clone)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// Empty for a table without a key. Apart from `columns`, since steps may hide a key column.
+    pub key: Vec<Column>,
+    /// The columns that identify an old row, where the log holds those and not the key.
+    pub identity: Option<Vec<Column>>,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub name: String,
+    /// Which of a row's cells holds this column.
+    pub cell: usize,
+    pub ty: Type,
+    pub declared: DeclaredType,
+    pub nullable: bool,
+    pub default: Option<ColumnDefault>,
+    pub reader: Arc<dyn ValueReader>,
+    pub edit: Option<Arc<dyn ValueEdit>>,
+    /// Remarks for formats that write a schema.
+    pub annotations: Vec<(String, String)>,
+}
+
+/// A column's type in the source's own words.
+#[derive(Clone, Debug, Default)]
+pub struct DeclaredType {
+    pub name: String,
+    pub length: Option<u32>,
+    pub scale: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnDefault {
+    Constant(Value<'static>),
+    /// A function's result, such as the next number of a sequence.
+    Computed,
+}
+
+/// Why a value cannot be read or written. It does not hold the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BadValue(pub &'static str);
+
+/// Turns a cell's wire bytes into a value. A source supplies one for each column.
+pub trait ValueReader: Send + Sync {
+    fn read<'a>(&self, wire: &'a [u8]) -> Result<Value<'a>, BadValue>;
+}
+
+/// Changes each value of a column as it is read, NULL included: a mask, for example.
+pub trait ValueEdit: Send + Sync {
+    fn apply<'a>(&self, value: Value<'a>) -> Value<'a>;
+}
+
+/// A step on rows. It runs once for each table version, and every sink sees its result.
+pub trait TableStep: Send + Sync {
+    fn apply(&self, table: Table) -> Result<Table>;
+}
+
+impl Column {
+    /// A nullable column without a default.
+    pub fn new(name: impl Into<String>, cell: usize, ty: Type, reader: Arc<dyn ValueReader>) -> Self {
+        Self {
+            name: name.into(),
+            cell,
+            ty,
+            declared: DeclaredType::default(),
+            nullable: true,
+            default: None,
+            reader,
+            edit: None,
+            annotations: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn read<'a>(&self, wire: &'a [u8]) -> Result<Value<'a>, BadValue> {
+        match &self.edit {
+            None => self.reader.read(wire),
+            Some(edit) => Ok(edit.apply(self.reader.read(wire)?)),
+        }
+    }
+
+    /// What a reader of this column sees in place of `value`.
+    pub fn edited<'a>(&self, value: Value<'a>) -> Value<'a> {
+        match &self.edit {
+            None => value,
+            Some(edit) => edit.apply(value),
+        }
+    }
+}
+
+impl BadValue {
+    /// Invariant 6: a value that cannot be represented stops the pipeline.
+    pub fn in_column(self, column: &str) -> Error {
+        Error::stop(format!("column {column} holds {}", self.0))
+            .with_remedy("choose a format setting that can hold it (docs/types.md), or leave the column out")
+    }
+}

@@ -1,0 +1,130 @@
+//! The one value model: sources read into it, and formats and table sinks write from it.
+
+use std::borrow::Cow;
+
+/// A column's logical type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Type {
+    Bool,
+    Int16,
+    Int32,
+    Int64,
+    Float32,
+    Float64,
+    /// Without a scale, each value has its own.
+    Decimal { precision: Option<u32>, scale: Option<i32> },
+    Text(TextKind),
+    Bytes,
+    Bits { length: Option<u32> },
+    Date,
+    /// Precisions count the digits of a second's fraction.
+    Time { precision: u8 },
+    ZonedTime,
+    Timestamp { precision: u8 },
+    ZonedTimestamp { precision: u8 },
+    Interval,
+    /// Text keys with text or NULL values.
+    Map,
+    Point,
+    Geometry,
+    Geography,
+    Vector,
+    HalfVector,
+    SparseVector,
+    Array(Box<Type>),
+    /// A type that logwake has no model for. Values are the source's own text.
+    Opaque,
+}
+
+/// What a text value holds.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TextKind {
+    Characters { length: Option<u32> },
+    Enum(Vec<String>),
+    Uuid,
+    Json,
+    Xml,
+    LabelPath,
+    SearchVector,
+    /// The usual notation of a range, an address and the like.
+    Notation,
+}
+
+/// A value, borrowed from its batch where the wire form allows.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float32(f32),
+    Float64(f64),
+    /// Exact digits, such as `-12.50`, without an exponent.
+    Decimal(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Bytes(Cow<'a, [u8]>),
+    /// `0` and `1`, the most significant first.
+    Bits(Cow<'a, str>),
+    /// Days since 1970-01-01 in the proleptic Gregorian calendar.
+    Date(i32),
+    /// Microseconds since midnight, up to 24:00:00.
+    Time(i64),
+    /// A time of day at an offset east of UTC.
+    ZonedTime { micros: i64, offset_seconds: i32 },
+    /// A date and a time of day; in UTC if the column has a time zone.
+    Timestamp { days: i32, micros: i64 },
+    Interval(Interval),
+    /// An infinite decimal, date, timestamp or interval.
+    Infinity { negative: bool },
+    /// A decimal that is not a number.
+    NotANumber,
+    Point { x: f64, y: f64 },
+    /// Extended well-known binary.
+    Geometry { wkb: Vec<u8>, srid: Option<i32> },
+    /// Entries are numbered from 1.
+    SparseVector { dimensions: u32, entries: Vec<(u32, f64)> },
+    /// Items of an array or a vector. An array of more dimensions holds arrays.
+    Array(Vec<Value<'a>>),
+    Map(Vec<(String, Option<String>)>),
+}
+
+/// A span of time. Its parts do not convert into each other exactly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interval {
+    pub months: i32,
+    pub days: i32,
+    pub micros: i64,
+}
+
+impl Value<'_> {
+    pub fn text(text: impl Into<String>) -> Value<'static> {
+        Value::Text(Cow::Owned(text.into()))
+    }
+
+    /// Copies what the value borrows.
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Self::Null => Value::Null,
+            Self::Bool(value) => Value::Bool(value),
+            Self::Int(value) => Value::Int(value),
+            Self::Float32(value) => Value::Float32(value),
+            Self::Float64(value) => Value::Float64(value),
+            Self::Decimal(digits) => Value::Decimal(digits.into_owned().into()),
+            Self::Text(text) => Value::Text(text.into_owned().into()),
+            Self::Bytes(bytes) => Value::Bytes(bytes.into_owned().into()),
+            Self::Bits(bits) => Value::Bits(bits.into_owned().into()),
+            Self::Date(days) => Value::Date(days),
+            Self::Time(micros) => Value::Time(micros),
+            Self::ZonedTime { micros, offset_seconds } => Value::ZonedTime { micros, offset_seconds },
+            Self::Timestamp { days, micros } => Value::Timestamp { days, micros },
+            Self::Interval(interval) => Value::Interval(interval),
+            Self::Infinity { negative } => Value::Infinity { negative },
+            Self::NotANumber => Value::NotANumber,
+            Self::Point { x, y } => Value::Point { x, y },
+            Self::Geometry { wkb, srid } => Value::Geometry { wkb, srid },
+            Self::SparseVector { dimensions, entries } => Value::SparseVector { dimensions, entries },
+            Self::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),
+            Self::Map(entries) => Value::Map(entries),
+        }
+    }
+}
