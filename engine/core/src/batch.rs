@@ -9,7 +9,6 @@ use crate::{StateChanges, Table, Value};
 
 /// What happened to a row or a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Operation {
     /// The row was read by a snapshot.
     Read,
@@ -35,11 +34,16 @@ impl Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
     /// `table` is a slot of [`Batch::tables`].
-    Change { operation: Operation, table: u32 },
+    Change {
+        operation: Operation,
+        table: u32,
+    },
     Begin,
     Commit,
     /// A message that an application wrote to the log. Its `after` cells are prefix and content.
-    Message { transactional: bool },
+    Message {
+        transactional: bool,
+    },
     Heartbeat,
 }
 

@@ -34,7 +34,6 @@ pub use spool::{Spool, SpoolReader};
 pub use state::{MemoryStore, State, StateChanges, StateStore};
 pub use status::{CopyProgress, Phase, Status};
 pub use table::{
-    BadValue, Column, ColumnDefault, DeclaredType, Table, TableName, TableStep, ValueEdit,
-    ValueReader,
+    BadValue, Column, ColumnDefault, DeclaredType, Table, TableName, TableStep, ValueEdit, ValueReader,
 };
 pub use value::{Interval, TextKind, Type, Value};

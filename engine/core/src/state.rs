@@ -54,9 +54,8 @@ impl FromIterator<(String, Bytes)> for State {
 
 fn parse<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T> {
     serde_json::from_slice(value).map_err(|_| {
-        Error::stop(format!("the stored state \"{key}\" cannot be read")).with_remedy(
-            "run the version of logwake and the kind of source that wrote this data directory",
-        )
+        Error::stop(format!("the stored state \"{key}\" cannot be read"))
+            .with_remedy("run the version of logwake and the kind of source that wrote this data directory")
     })
 }
 

@@ -12,16 +12,27 @@ pub enum Type {
     Float32,
     Float64,
     /// Without a scale, each value has its own.
-    Decimal { precision: Option<u32>, scale: Option<i32> },
+    Decimal {
+        precision: Option<u32>,
+        scale: Option<i32>,
+    },
     Text(TextKind),
     Bytes,
-    Bits { length: Option<u32> },
+    Bits {
+        length: Option<u32>,
+    },
     Date,
     /// Precisions count the digits of a second's fraction.
-    Time { precision: u8 },
+    Time {
+        precision: u8,
+    },
     ZonedTime,
-    Timestamp { precision: u8 },
-    ZonedTimestamp { precision: u8 },
+    Timestamp {
+        precision: u8,
+    },
+    ZonedTimestamp {
+        precision: u8,
+    },
     Interval,
     /// Text keys with text or NULL values.
     Map,
@@ -39,7 +50,9 @@ pub enum Type {
 /// What a text value holds.
 #[derive(Clone, Debug, PartialEq)]
 pub enum TextKind {
-    Characters { length: Option<u32> },
+    Characters {
+        length: Option<u32>,
+    },
     Enum(Vec<String>),
     Uuid,
     Json,
@@ -70,19 +83,36 @@ pub enum Value<'a> {
     /// Microseconds since midnight, up to 24:00:00.
     Time(i64),
     /// A time of day at an offset east of UTC.
-    ZonedTime { micros: i64, offset_seconds: i32 },
+    ZonedTime {
+        micros: i64,
+        offset_seconds: i32,
+    },
     /// A date and a time of day; in UTC if the column has a time zone.
-    Timestamp { days: i32, micros: i64 },
+    Timestamp {
+        days: i32,
+        micros: i64,
+    },
     Interval(Interval),
     /// An infinite decimal, date, timestamp or interval.
-    Infinity { negative: bool },
+    Infinity {
+        negative: bool,
+    },
     /// A decimal that is not a number.
     NotANumber,
-    Point { x: f64, y: f64 },
+    Point {
+        x: f64,
+        y: f64,
+    },
     /// Extended well-known binary.
-    Geometry { wkb: Vec<u8>, srid: Option<i32> },
+    Geometry {
+        wkb: Vec<u8>,
+        srid: Option<i32>,
+    },
     /// Entries are numbered from 1.
-    SparseVector { dimensions: u32, entries: Vec<(u32, f64)> },
+    SparseVector {
+        dimensions: u32,
+        entries: Vec<(u32, f64)>,
+    },
     /// Items of an array or a vector. An array of more dimensions holds arrays.
     Array(Vec<Value<'a>>),
     Map(Vec<(String, Option<String>)>),

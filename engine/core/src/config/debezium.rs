@@ -132,9 +132,10 @@ impl Property<'_> {
     }
 
     fn duration(&self, unit: &str) -> Result<Node> {
-        let count: u64 = self.resolved()?.parse().map_err(|_| {
-            Error::config(format!("must be a whole number, not \"{:.100}\"", self.value))
-        })?;
+        let count: u64 = self
+            .resolved()?
+            .parse()
+            .map_err(|_| Error::config(format!("must be a whole number, not \"{:.100}\"", self.value)))?;
         Ok(self.node(format!("{count}{unit}")))
     }
 }
@@ -144,7 +145,8 @@ pub fn translate(properties: &[(String, String)], tables: &[&[Setting]], finding
     let settings = || tables.iter().flat_map(|table| table.iter());
     let mut by_setting: Vec<Vec<Property<'_>>> = settings().map(|_| Vec::new()).collect();
     for (key, value) in properties {
-        let found = settings().enumerate().find_map(|(index, setting)| Some((index, setting.wildcard_in(key)?)));
+        let found =
+            settings().enumerate().find_map(|(index, setting)| Some((index, setting.wildcard_in(key)?)));
         match found {
             // As in Debezium, an empty value means that the setting is not made.
             Some(_) if value.trim().is_empty() => {}
@@ -174,7 +176,8 @@ pub fn translate(properties: &[(String, String)], tables: &[&[Setting]], finding
     }
     if !idle.is_empty() {
         let idle = idle.join(", ");
-        findings.push(Finding::note(format!("these settings tune Debezium's engine and have no effect: {idle}")));
+        findings
+            .push(Finding::note(format!("these settings tune Debezium's engine and have no effect: {idle}")));
     }
     tree
 }

@@ -120,7 +120,12 @@ impl<'a> Section<'a> {
         self.text(key)
     }
 
-    fn parsed<T>(&self, key: &'a str, expected: impl Display, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+    fn parsed<T>(
+        &self,
+        key: &'a str,
+        expected: impl Display,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
         let value = parse(self.text(key)?.trim());
         if value.is_none() {
             // As written, so that a reference shows and not the secret behind it.

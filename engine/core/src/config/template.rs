@@ -55,16 +55,20 @@ fn look_up(reference: &str) -> Result<Option<String>> {
     let value = match reference.split_once(':') {
         Some(("env", name)) => {
             let (name, default) = name.split_once(":-").map_or((name, None), |(a, b)| (a, Some(b)));
-            std::env::var(name).ok().or(default.map(str::to_owned)).ok_or_else(|| {
-                Error::config(format!("the environment variable {name} is not set"))
-            })
+            std::env::var(name)
+                .ok()
+                .or(default.map(str::to_owned))
+                .ok_or_else(|| Error::config(format!("the environment variable {name} is not set")))
         }
         Some(("file", target)) => match target.split_once(':') {
             None => whole_file(Path::new(target)),
             Some((path, key)) => {
                 let properties = parse_properties(&read_text(Path::new(path))?);
-                let found = properties.map_err(|error| error.about(path))?.into_iter().rfind(|(name, _)| name == key);
-                found.map(|(_, value)| value).ok_or_else(|| Error::config(format!("{path} has no key \"{key}\"")))
+                let found =
+                    properties.map_err(|error| error.about(path))?.into_iter().rfind(|(name, _)| name == key);
+                found
+                    .map(|(_, value)| value)
+                    .ok_or_else(|| Error::config(format!("{path} has no key \"{key}\"")))
             }
         },
         Some(("dir" | "directory", target)) => match target.split_once(':') {

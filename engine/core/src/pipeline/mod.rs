@@ -24,8 +24,8 @@ pub use self::output::Output;
 use self::{checkpoints::Checkpoints, lane::Lane};
 use crate::backoff::Backoff;
 use crate::{
-    Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Result, Sink, Source, SourceContext,
-    StateStore, Status, TableStep,
+    Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Result, Sink, Source, SourceContext, StateStore,
+    Status, TableStep,
 };
 
 /// How long a clean stop waits for the sinks. What is unconfirmed then is sent again next time.
@@ -79,10 +79,11 @@ impl Pipeline {
                     sink.check(&routes).await
                 }
             };
-            findings.extend(of_sink.into_iter().map(|finding| Finding {
-                cause: format!("sink {id}: {}", finding.cause),
-                ..finding
-            }));
+            findings.extend(
+                of_sink
+                    .into_iter()
+                    .map(|finding| Finding { cause: format!("sink {id}: {}", finding.cause), ..finding }),
+            );
         }
         findings
     }

@@ -8,9 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use super::checkpoints::Checkpoints;
 use crate::calendar::now_micros;
-use crate::{
-    Batch, Error, EventKind, Result, State, StateChanges, Status, Table, TableName, TableStep,
-};
+use crate::{Batch, Error, EventKind, Result, State, StateChanges, Status, Table, TableName, TableStep};
 
 /// Invariant 5: batches that wait for a sink hold at most this much, or one larger batch does.
 const QUEUE_BYTES: usize = 8 << 20;
@@ -102,9 +100,10 @@ impl Output {
     }
 
     fn measure(&self, batch: &Batch) {
-        let changes = batch.events.iter().filter(|event| {
-            matches!(event.kind, EventKind::Change { .. }) && !event.delivered
-        });
+        let changes = batch
+            .events
+            .iter()
+            .filter(|event| matches!(event.kind, EventKind::Change { .. }) && !event.delivered);
         self.changes.increment(changes.count() as u64);
         if let Some(commit) = batch.events.iter().rfind(|event| event.kind == EventKind::Commit) {
             self.lag.set((now_micros() - batch.transaction(commit).time).max(0) as f64 / 1e6);

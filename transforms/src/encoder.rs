@@ -1,0 +1,297 @@
+//! Decides which messages each event yields, and runs their compiled programs.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use logwake_core::calendar::now_nanos;
+use logwake_core::{
+    BadValue, Batch, Cell, Column, Encoder, Error, Event, EventKind, HeaderForm, Messages, Operation, Plan,
+    Provenance, Result, Route, Row, Table, TableName,
+};
+
+use crate::envelope::{Envelope, MessageKind};
+use crate::json::{Counts, Input, Options, Program};
+use crate::layout::Layout;
+use crate::settings::{Converter, Format};
+
+/// One sink's way from changes to messages.
+#[derive(Clone)]
+pub struct MessagePlan {
+    envelope: Arc<Envelope>,
+    header_form: HeaderForm,
+}
+
+impl MessagePlan {
+    pub fn new(format: Format, provenance: Provenance, header_form: HeaderForm) -> Self {
+        let run_id = uuid::Uuid::new_v4().to_string();
+        Self { envelope: Arc::new(Envelope { format, provenance, run_id }), header_form }
+    }
+
+    fn compile(&self, layout: &Layout) -> Result<Compiled> {
+        let compiled = self.compile_parts(layout);
+        compiled.map_err(|BadValue(why)| Error::stop(format!("{}: its schema holds {why}", layout.subject)))
+    }
+
+    fn compile_parts(&self, layout: &Layout) -> Result<Compiled, BadValue> {
+        let format = &self.envelope.format;
+        let program = |node, converter: Converter, escape_astral| {
+            let options = Options { decimals_as_numbers: converter.decimals_as_numbers, escape_astral };
+            Program::compile(node, converter.schema, options)
+        };
+        let mut route = Route {
+            topic: layout.topic.clone(),
+            subject: layout.subject.clone(),
+            keyed: layout.key.is_some(),
+            ..Route::default()
+        };
+        let mut headers = Vec::new();
+        for (name, node) in &layout.headers {
+            let header = match self.header_form {
+                HeaderForm::Json => Program::compile(node, false, Options::default()),
+                _ if format.json_headers => Program::compile(node, format.header_schemas, Options::default()),
+                HeaderForm::Configured => Program::compile_bare(node, Options::default()),
+            }?;
+            if let Some(value) = header.constant() {
+                route.constant_headers.push((name.clone(), value.to_vec()));
+            } else {
+                route.header_names.push(name.clone());
+                headers.push(header);
+            }
+        }
+        Ok(Compiled {
+            route: Arc::new(route),
+            key: layout.key.as_ref().map(|key| program(key, format.key, format.debezium)).transpose()?,
+            value: layout.value.as_ref().map(|value| program(value, format.value, false)).transpose()?,
+            headers,
+        })
+    }
+
+    fn compile_change(&self, table: &Table, kind: MessageKind) -> Result<Compiled> {
+        let layout = self.envelope.of_change(table, kind);
+        self.compile(&layout.map_err(|error| error.about(format_args!("table {}", table.name)))?)
+    }
+}
+
+impl Plan for MessagePlan {
+    fn encoder(&self) -> Box<dyn Encoder> {
+        Box::new(MessageEncoder {
+            plan: self.clone(),
+            tables: Vec::new(),
+            table_indexes: HashMap::new(),
+            index_of_slot: Vec::new(),
+            auxiliary: Default::default(),
+            counts: Counts::default(),
+        })
+    }
+
+    fn route(&self, table: &Arc<Table>) -> Result<Arc<Route>> {
+        Ok(self.compile_change(table, MessageKind::Create)?.route)
+    }
+}
+
+struct Compiled {
+    route: Arc<Route>,
+    key: Option<Program>,
+    value: Option<Program>,
+    headers: Vec<Program>,
+}
+
+impl Compiled {
+    #[inline]
+    fn write(&self, input: &Input<'_>, messages: &mut Messages) -> Result<()> {
+        let run = |program: &Program, messages: &mut Messages| -> Result<Range<usize>> {
+            let buffer = messages.buffer();
+            let start = buffer.len();
+            program.run(input, buffer).map_err(|error| error.about(&self.route.subject))?;
+            Ok(start..buffer.len())
+        };
+        let key = self.key.as_ref().map(|key| run(key, messages)).transpose()?;
+        let value = self.value.as_ref().map(|value| run(value, messages)).transpose()?;
+        for header in &self.headers {
+            let value = run(header, messages)?;
+            messages.push_header(value);
+        }
+        messages.push(&self.route, key, value);
+        Ok(())
+    }
+}
+
+/// The programs of one table version, each compiled when it is first needed.
+struct TablePrograms {
+    table: Arc<Table>,
+    name: String,
+    by_kind: [Option<Box<Compiled>>; MessageKind::COUNT],
+}
+
+impl TablePrograms {
+    fn new(table: &Arc<Table>) -> Self {
+        Self { table: table.clone(), name: table.name.to_string(), by_kind: Default::default() }
+    }
+}
+
+struct MessageEncoder {
+    plan: MessagePlan,
+    /// The latest version of each table.
+    tables: Vec<TablePrograms>,
+    table_indexes: HashMap<TableName, usize>,
+    /// For each table of the current batch, its index in `tables`.
+    index_of_slot: Vec<usize>,
+    auxiliary: [Option<Compiled>; 5],
+    counts: Counts,
+}
+
+impl Encoder for MessageEncoder {
+    fn encode(&mut self, batch: &Batch, start: usize, messages: &mut Messages) -> Result<usize> {
+        if start == 0 {
+            self.find_tables(batch);
+        }
+        let clock_nanos = now_nanos();
+        for (index, event) in batch.events.iter().enumerate().skip(start) {
+            if messages.is_full() {
+                return Ok(index);
+            }
+            match event.kind {
+                EventKind::Change { operation, table } => {
+                    self.encode_change(batch, event, (operation, table as usize), clock_nanos, messages)?;
+                }
+                _ => self.encode_auxiliary(batch, event, clock_nanos, messages)?,
+            }
+        }
+        Ok(batch.events.len())
+    }
+}
+
+impl MessageEncoder {
+    fn find_tables(&mut self, batch: &Batch) {
+        self.index_of_slot.clear();
+        for table in &batch.tables {
+            let index = self.table_indexes.get(&table.name).copied().unwrap_or_else(|| {
+                self.table_indexes.insert(table.name.clone(), self.tables.len());
+                self.tables.push(TablePrograms::new(table));
+                self.tables.len() - 1
+            });
+            self.index_of_slot.push(index);
+        }
+    }
+
+    #[inline]
+    fn encode_change(
+        &mut self,
+        batch: &Batch,
+        event: &Event,
+        (operation, slot): (Operation, usize),
+        clock_nanos: i64,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        let (table, programs) = (&batch.tables[slot], &mut self.tables[self.index_of_slot[slot]]);
+        if !Arc::ptr_eq(table, &programs.table) {
+            *programs = TablePrograms::new(table);
+        }
+        let envelope = &self.plan.envelope;
+        let (before, after) = (event.before.map(|row| batch.row(row)), event.after.map(|row| batch.row(row)));
+        for &kind in kinds_of(operation, before.zip(after), table, envelope) {
+            let is_wanted = match kind.operation() {
+                Some(operation) => !envelope.format.skipped.contains(&operation),
+                None => envelope.format.tombstones && !envelope.format.skipped.contains(&Operation::Delete),
+            };
+            if !is_wanted {
+                continue;
+            }
+            if envelope.format.transactions && kind.operation().is_some_and(|of| of != Operation::Read) {
+                count(&mut self.counts, &programs.name);
+            }
+            if event.delivered {
+                continue;
+            }
+            let compiled = match &mut programs.by_kind[kind as usize] {
+                Some(compiled) => compiled,
+                missing => missing.insert(Box::new(self.plan.compile_change(table, kind)?)),
+            };
+            let transaction = batch.transaction(event);
+            let input = Input { event, transaction, before, after, clock_nanos, counts: &self.counts };
+            compiled.write(&input, messages)?;
+        }
+        Ok(())
+    }
+
+    fn encode_auxiliary(
+        &mut self,
+        batch: &Batch,
+        event: &Event,
+        clock_nanos: i64,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        let envelope = &self.plan.envelope;
+        let index = match event.kind {
+            EventKind::Begin | EventKind::Commit if !envelope.format.transactions => return Ok(()),
+            EventKind::Begin => {
+                self.counts = Counts::default();
+                0
+            }
+            EventKind::Commit => 1,
+            EventKind::Message { transactional: true } => {
+                count(&mut self.counts, "message");
+                2
+            }
+            EventKind::Message { transactional: false } => 3,
+            _ => 4,
+        };
+        if event.delivered {
+            return Ok(());
+        }
+        let compiled = match &mut self.auxiliary[index] {
+            Some(compiled) => compiled,
+            missing => missing.insert(self.plan.compile(&match event.kind {
+                EventKind::Begin | EventKind::Commit => {
+                    envelope.of_transaction_mark(event.kind == EventKind::Commit)
+                }
+                EventKind::Message { transactional } => envelope.of_log_message(transactional)?,
+                _ => envelope.of_heartbeat(),
+            })?),
+        };
+        let (transaction, after) = (batch.transaction(event), event.after.map(|row| batch.row(row)));
+        compiled.write(
+            &Input { event, transaction, before: None, after, clock_nanos, counts: &self.counts },
+            messages,
+        )
+    }
+}
+
+#[inline]
+fn kinds_of(
+    operation: Operation,
+    rows: Option<(Row<'_>, Row<'_>)>,
+    table: &Table,
+    envelope: &Envelope,
+) -> &'static [MessageKind] {
+    use MessageKind as Kind;
+    let (before, after) = match (operation, rows) {
+        (Operation::Update, Some(rows)) => rows,
+        (Operation::Update, None) => return &[Kind::UpdateWithoutOldRow],
+        (Operation::Read, _) => return &[Kind::Read],
+        (Operation::Create, _) => return &[Kind::Create],
+        (Operation::Delete, _) => return &[Kind::Delete, Kind::Tombstone],
+        (Operation::Truncate, _) => return &[Kind::Truncate],
+    };
+    let is_same = |column: &Column| before.cell(column.cell) == after.cell(column.cell);
+    let has_changed = |column: &Column| before.cell(column.cell) != Cell::Unknown && !is_same(column);
+    if envelope.key_columns(table).iter().any(has_changed) {
+        &[Kind::OldKeyDelete, Kind::OldKeyTombstone, Kind::NewKeyCreate]
+    } else if envelope.format.skip_unchanged_rows && table.columns.iter().all(is_same) {
+        &[]
+    } else {
+        &[Kind::Update]
+    }
+}
+
+fn count(counts: &mut Counts, table: &str) {
+    let known = counts.by_table.iter().rposition(|(name, _)| name == table);
+    let index = known.unwrap_or_else(|| {
+        counts.by_table.push((table.to_owned(), 0));
+        counts.by_table.len() - 1
+    });
+    counts.total += 1;
+    counts.by_table[index].1 += 1;
+    counts.of_current_table = counts.by_table[index].1;
+}

@@ -1,0 +1,91 @@
+//! Messages that are about no table: transaction marks, heartbeats, and messages from the log.
+
+use std::sync::Arc;
+
+use logwake_core::{BadValue, Column, Result, TableName, TextKind, Type, Value, ValueReader};
+
+use super::Envelope;
+use super::columns::{self, Place};
+use crate::layout::{Content, Layout, Meta, Node, Side, TimeUnit};
+use crate::schema::{Kind, Schema};
+
+const COMMON: &str = "io.debezium.connector.common";
+
+impl Envelope {
+    pub fn of_transaction_mark(&self, is_end: bool) -> Layout {
+        let count = Schema::of_fields([
+            ("data_collection", Schema::of(Kind::Text)),
+            ("event_count", Schema::of(Kind::Int64)),
+        ]);
+        let counts = Schema::array_of(count.optional().named("event.collection")).optional();
+        let value = Node::structure([
+            ("status", Node::text(if is_end { "END" } else { "BEGIN" })),
+            ("id", self.transaction_id()),
+            ("event_count", Node::meta(Kind::Int64, Meta::MessageCount).optional().only_if(is_end)),
+            (
+                "data_collections",
+                Node::new(counts, Content::Meta(Meta::MessageCountsByTable)).only_if(is_end),
+            ),
+            ("ts_ms", Node::meta(Kind::Int64, Meta::CommitTime(TimeUnit::Millis))),
+        ]);
+        let key = Node::structure([("id", self.transaction_id())]);
+        Layout {
+            topic: self.format.topics.of_transactions(),
+            subject: "transaction marks".to_owned(),
+            key: Some(key.named(format!("{COMMON}.TransactionMetadataKey"), Some(1))),
+            value: Some(value.named(format!("{COMMON}.TransactionMetadataValue"), Some(1))),
+            headers: self.id_header(if is_end { "end" } else { "begin" }).into_iter().collect(),
+        }
+    }
+
+    pub fn of_heartbeat(&self) -> Layout {
+        let key = Node::structure([("serverName", Node::text(&self.format.topics.prefix))]);
+        let value = Node::structure([("ts_ms", Node::meta(Kind::Int64, Meta::Clock(TimeUnit::Millis)))]);
+        Layout {
+            topic: self.format.topics.of_heartbeats(),
+            subject: "heartbeats".to_owned(),
+            key: Some(key.named(format!("{COMMON}.ServerNameKey"), Some(1))),
+            value: Some(value.named(format!("{COMMON}.Heartbeat"), Some(1))),
+            headers: Vec::new(),
+        }
+    }
+
+    pub fn of_log_message(&self, transactional: bool) -> Result<Layout> {
+        let text = Type::Text(TextKind::Characters { length: None });
+        let cells = [
+            Column::new("prefix", 0, text, Arc::new(LogMessagePart::Prefix)),
+            Column::new("content", 1, Type::Bytes, Arc::new(LogMessagePart::Content)),
+        ];
+        let name = |suffix| format!("io.debezium.connector.{}.Message{suffix}", self.provenance.connector);
+        let message = columns::row(&cells, Side::After, Place::Value, &self.format)?;
+        let value = Node::structure([
+            ("op", Node::text("m")),
+            ("ts_ms", Node::meta(Kind::Int64, Meta::Clock(TimeUnit::Millis)).optional()),
+            ("source", self.source(&TableName::default(), false)),
+            ("transaction", self.transaction(transactional)),
+            ("message", message.named(name(""), Some(1))),
+        ]);
+        let key = columns::row(&cells[..1], Side::After, Place::Key, &self.format)?;
+        Ok(Layout {
+            topic: self.format.topics.of_log_messages(),
+            subject: "messages from the log".to_owned(),
+            key: Some(key.named(name("Key"), Some(1))),
+            value: Some(value.named(name("Value"), Some(1))),
+            headers: self.id_header("message").into_iter().collect(),
+        })
+    }
+}
+
+enum LogMessagePart {
+    Prefix,
+    Content,
+}
+
+impl ValueReader for LogMessagePart {
+    fn read<'a>(&self, wire: &'a [u8]) -> Result<Value<'a>, BadValue> {
+        Ok(match self {
+            Self::Prefix => Value::Text(String::from_utf8_lossy(wire)),
+            Self::Content => Value::Bytes(wire.into()),
+        })
+    }
+}

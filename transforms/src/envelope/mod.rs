@@ -1,0 +1,196 @@
+//! Debezium's envelope, as layouts.
+
+mod auxiliary;
+mod columns;
+mod types;
+
+use logwake_core::{Column, Fact, Operation, Provenance, Result, Table, TableName, Value};
+
+use self::columns::Place;
+use crate::layout::{Content, Layout, Meta, Node, Side, TimeUnit};
+use crate::representation::Representation;
+use crate::schema::{Kind, Schema};
+use crate::settings::Format;
+
+const VERSION: &str = concat!("logwake-", env!("CARGO_PKG_VERSION"));
+const COPY_MARKS: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
+
+/// The kinds of message that a table's changes yield.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum MessageKind {
+    Read,
+    Create,
+    Update,
+    UpdateWithoutOldRow,
+    Delete,
+    Tombstone,
+    Truncate,
+    /// An update that changes the key is these three.
+    OldKeyDelete,
+    OldKeyTombstone,
+    NewKeyCreate,
+}
+
+impl MessageKind {
+    pub const COUNT: usize = Self::NewKeyCreate as usize + 1;
+
+    /// `None` for a tombstone.
+    pub fn operation(self) -> Option<Operation> {
+        match self {
+            Self::Read => Some(Operation::Read),
+            Self::Create | Self::NewKeyCreate => Some(Operation::Create),
+            Self::Update | Self::UpdateWithoutOldRow => Some(Operation::Update),
+            Self::Delete | Self::OldKeyDelete => Some(Operation::Delete),
+            Self::Truncate => Some(Operation::Truncate),
+            Self::Tombstone | Self::OldKeyTombstone => None,
+        }
+    }
+
+    /// Which of its change's messages this is (invariant 3).
+    fn part(self) -> u8 {
+        match self {
+            Self::Tombstone | Self::OldKeyTombstone => 1,
+            Self::NewKeyCreate => 2,
+            _ => 0,
+        }
+    }
+}
+
+pub(crate) struct Envelope {
+    pub format: Format,
+    pub provenance: Provenance,
+    pub run_id: String,
+}
+
+impl Envelope {
+    /// The columns of a message's key. A key that deletes do not carry could not be followed, so
+    /// the native style takes the columns that they do carry.
+    pub fn key_columns<'t>(&self, table: &'t Table) -> &'t [Column] {
+        table.identity.as_ref().filter(|_| !self.format.debezium).unwrap_or(&table.key)
+    }
+
+    pub fn of_change(&self, table: &Table, kind: MessageKind) -> Result<Layout> {
+        let topic = self.format.topics.of_table(&table.name);
+        let schema_name = |suffix: &str| format!("{}.{suffix}", self.format.schema_names.of_schema(&topic));
+        let key = |side| -> Result<Option<Node>> {
+            let columns = self.key_columns(table);
+            let key = columns::row(columns, side, Place::Key, &self.format)?.named(schema_name("Key"), None);
+            Ok((!columns.is_empty()).then_some(key))
+        };
+        let row = |side| -> Result<Node> {
+            let row = columns::row(&table.columns, side, Place::Value, &self.format)?;
+            Ok(row.optional().named(schema_name("Value"), None))
+        };
+
+        let value = kind.operation().map(|operation| -> Result<Node> {
+            let has_before = operation == Operation::Delete || kind == MessageKind::Update;
+            let has_after = !matches!(operation, Operation::Delete | Operation::Truncate);
+            let clock = |unit| Node::meta(Kind::Int64, Meta::Clock(unit)).optional();
+            let fields = [
+                ("before", row(Side::Before)?.only_if(has_before)),
+                ("after", row(Side::After)?.only_if(has_after)),
+                ("source", self.source(&table.name, operation == Operation::Read)),
+                ("transaction", self.transaction(operation != Operation::Read)),
+                ("op", Node::text(operation.code())),
+                ("ts_ms", clock(TimeUnit::Millis)),
+                ("ts_us", clock(TimeUnit::Micros)),
+                ("ts_ns", clock(TimeUnit::Nanos)),
+            ];
+            Ok(Node::structure(fields).named(schema_name("Envelope"), Some(2)))
+        });
+
+        let other_key = match kind {
+            MessageKind::OldKeyDelete | MessageKind::OldKeyTombstone => {
+                key(Side::After)?.map(|key| ("__debezium.newkey".to_owned(), key))
+            }
+            MessageKind::NewKeyCreate => key(Side::Before)?.map(|key| ("__debezium.oldkey".to_owned(), key)),
+            _ => None,
+        };
+        let headers = other_key.into_iter().chain(self.id_header(&kind.part().to_string()));
+        Ok(Layout {
+            key: match kind.operation() {
+                Some(Operation::Truncate) => None,
+                Some(Operation::Delete) | None => key(Side::Before)?,
+                Some(_) => key(Side::After)?,
+            },
+            value: value.transpose()?,
+            headers: headers.chain(self.context_headers()).collect(),
+            subject: table.name.to_string(),
+            topic,
+        })
+    }
+
+    fn source(&self, table: &TableName, is_copied: bool) -> Node {
+        let commit_time = |unit| Node::meta(Kind::Int64, Meta::CommitTime(unit));
+        let text_fact = |fact| Node::new(Schema::of(Kind::Text), content_of(fact, table));
+        let mut mark = Schema::of(Kind::Text).optional().named("io.debezium.data.Enum");
+        mark.default = Some((Representation::Plain, Value::text("false")));
+        let mark_content =
+            if is_copied { Content::Meta(Meta::CopyMark) } else { Content::Constant(Value::text("false")) };
+        let common = [
+            ("version", Node::text(VERSION)),
+            ("connector", Node::text(self.provenance.connector)),
+            ("name", Node::text(&self.format.topics.prefix)),
+            ("ts_ms", commit_time(TimeUnit::Millis)),
+            ("snapshot", Node::new(mark.with_parameter("allowed", COPY_MARKS), mark_content)),
+            ("db", text_fact(&self.provenance.database)),
+            ("sequence", text_fact(&self.provenance.sequence).optional()),
+            ("ts_us", commit_time(TimeUnit::Micros).optional()),
+            ("ts_ns", commit_time(TimeUnit::Nanos).optional()),
+        ];
+        let own = self.provenance.fields.iter().map(|field| {
+            let kind = if field.is_integer { Kind::Int64 } else { Kind::Text };
+            let schema = Schema { optional: field.optional, ..Schema::of(kind) };
+            (field.name, Node::new(schema, content_of(&field.fact, table)))
+        });
+        let name = format!("io.debezium.connector.{}.Source", self.provenance.connector);
+        Node::structure(common.into_iter().chain(own)).named(name, Some(1))
+    }
+
+    fn transaction_id(&self) -> Node {
+        Node::new(Schema::of(Kind::Text), content_of(&self.provenance.transaction_id, &TableName::default()))
+    }
+
+    fn transaction(&self, is_in_transaction: bool) -> Node {
+        let fields = [
+            ("id", self.transaction_id()),
+            ("total_order", Node::meta(Kind::Int64, Meta::MessageCount)),
+            ("data_collection_order", Node::meta(Kind::Int64, Meta::TableMessageCount)),
+        ];
+        let block = Node::structure(fields).optional().named("event.block", Some(1));
+        block.only_if(is_in_transaction && self.format.transactions)
+    }
+
+    fn id_header(&self, part: &str) -> Option<(String, Node)> {
+        let id = Content::Joined(vec![
+            Content::Meta(Meta::TransactionName),
+            Content::Constant(Value::text(":")),
+            Content::Meta(Meta::Ordinal),
+            Content::Constant(Value::text(format!(":{part}"))),
+        ]);
+        self.format.id_header.then(|| ("logwake.id".to_owned(), Node::new(Schema::of(Kind::Text), id)))
+    }
+
+    fn context_headers(&self) -> impl Iterator<Item = (String, Node)> {
+        let context = [
+            ("connectorLogicalName", self.format.topics.prefix.as_str()),
+            ("taskId", "0"),
+            ("connectorName", self.provenance.connector),
+            ("runId", self.run_id.as_str()),
+        ];
+        let header = |(name, value)| (format!("__debezium.context.{name}"), Node::text(value));
+        context.into_iter().filter(|_| self.format.context_headers).map(header)
+    }
+}
+
+fn content_of(fact: &Fact, table: &TableName) -> Content {
+    match fact {
+        Fact::Null => Content::Constant(Value::Null),
+        Fact::Text(text) => Content::Constant(Value::text(text)),
+        Fact::Namespace => Content::Constant(Value::text(&table.namespace)),
+        Fact::TableName => Content::Constant(Value::text(&table.name)),
+        Fact::Position => Content::Meta(Meta::Position),
+        Fact::OfTransaction(index) => Content::Meta(Meta::OfTransaction(*index)),
+        Fact::Joined(facts) => Content::Joined(facts.iter().map(|fact| content_of(fact, table)).collect()),
+    }
+}

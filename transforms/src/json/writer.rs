@@ -1,0 +1,233 @@
+//! JSON values. Numbers and escapes are spelt as Java spells them, because a key that differs in
+//! one byte from Debezium's goes to another Kafka partition.
+
+use std::fmt::LowerExp;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Options {
+    pub decimals_as_numbers: bool,
+    /// Write characters past U+FFFF as two `\u` escapes, as Jackson does.
+    pub escape_astral: bool,
+}
+
+pub(crate) struct JsonWriter<'a> {
+    out: &'a mut Vec<u8>,
+    options: Options,
+}
+
+/// An object or a list, closed when it is dropped.
+pub(crate) struct Container<'w, 'a> {
+    writer: &'w mut JsonWriter<'a>,
+    is_empty: bool,
+    close: u8,
+}
+
+impl<'a> JsonWriter<'a> {
+    #[inline]
+    pub fn new(out: &'a mut Vec<u8>, options: Options) -> Self {
+        Self { out, options }
+    }
+
+    pub fn plain(out: &'a mut Vec<u8>) -> Self {
+        Self::new(out, Options::default())
+    }
+
+    pub fn decimals_as_numbers(&self) -> bool {
+        self.options.decimals_as_numbers
+    }
+
+    #[inline]
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.out
+    }
+
+    #[inline]
+    pub fn raw(&mut self, json: &[u8]) {
+        self.out.extend_from_slice(json);
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.raw(b"null");
+    }
+
+    #[inline]
+    pub fn boolean(&mut self, flag: bool) {
+        if flag { self.raw(b"true") } else { self.raw(b"false") }
+    }
+
+    #[inline]
+    pub fn integer(&mut self, number: i64) {
+        self.raw(itoa::Buffer::new().format(number).as_bytes());
+    }
+
+    pub fn float<F: zmij::Float + Into<f64> + LowerExp + Copy>(&mut self, number: F) {
+        let wide: f64 = number.into();
+        if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+            self.raw(zmij::Buffer::new().format_finite(number).as_bytes());
+        } else if wide.is_finite() {
+            let text = format!("{number:e}");
+            let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+            let point = if digits.contains('.') { "" } else { ".0" };
+            self.raw(format!("{digits}{point}E{exponent}").as_bytes());
+        } else {
+            self.text(match wide {
+                f64::INFINITY => "Infinity",
+                f64::NEG_INFINITY => "-Infinity",
+                _ => "NaN",
+            });
+        }
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.unescaped_text(|out| {
+            let start = out.len();
+            out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+            STANDARD.encode_slice(bytes, &mut out[start..]).expect("the room was just made");
+        });
+    }
+
+    /// A string whose content `write` appends, and which needs no escapes.
+    #[inline]
+    pub fn unescaped_text(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.out.push(b'"');
+        write(self.out);
+        self.out.push(b'"');
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: &str) {
+        self.out.push(b'"');
+        self.text_content(text);
+        self.out.push(b'"');
+    }
+
+    /// The inside of a string.
+    #[inline]
+    pub fn text_content(&mut self, text: &str) {
+        if !self.options.escape_astral || text.is_ascii() {
+            return escape(text.as_bytes(), self.out);
+        }
+        for character in text.chars() {
+            match character.encode_utf16(&mut [0; 2]) {
+                [high, low] => self.raw(format!("\\u{high:04X}\\u{low:04X}").as_bytes()),
+                _ => escape(character.encode_utf8(&mut [0; 4]).as_bytes(), self.out),
+            }
+        }
+    }
+
+    pub fn object(&mut self) -> Container<'_, 'a> {
+        self.out.push(b'{');
+        Container { writer: self, is_empty: true, close: b'}' }
+    }
+
+    pub fn list(&mut self) -> Container<'_, 'a> {
+        self.out.push(b'[');
+        Container { writer: self, is_empty: true, close: b']' }
+    }
+}
+
+impl<'a> Container<'_, 'a> {
+    pub fn item(&mut self) -> &mut JsonWriter<'a> {
+        if !std::mem::take(&mut self.is_empty) {
+            self.writer.out.push(b',');
+        }
+        self.writer
+    }
+
+    pub fn field(&mut self, name: &str) -> &mut JsonWriter<'a> {
+        self.item().text(name);
+        self.writer.out.push(b':');
+        self.writer
+    }
+}
+
+impl Drop for Container<'_, '_> {
+    fn drop(&mut self) {
+        self.writer.out.push(self.close);
+    }
+}
+
+fn escape(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some(index) = first_to_escape(text) {
+        out.extend_from_slice(&text[..index]);
+        match text[index] {
+            byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            0x08 => out.extend_from_slice(b"\\b"),
+            0x0c => out.extend_from_slice(b"\\f"),
+            control => out.extend_from_slice(format!("\\u{control:04X}").as_bytes()),
+        }
+        text = &text[index + 1..];
+    }
+    out.extend_from_slice(text);
+}
+
+/// Looks at eight bytes at a time.
+#[inline]
+fn first_to_escape(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, rest) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // Subtracting borrows into the top bit of the first byte that is below the bound.
+        let below = |bytes: u64, bound: u64| bytes.wrapping_sub(ONES * bound) & !bytes;
+        let found = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
+        let found = found & (ONES * 0x80);
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    let in_rest = rest.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\'));
+    in_rest.map(|index| words.len() * 8 + index)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(escape_astral: bool, write: impl FnOnce(&mut JsonWriter<'_>)) -> String {
+        let mut out = Vec::new();
+        write(&mut JsonWriter::new(&mut out, Options { escape_astral, ..Options::default() }));
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn any_text_reads_back_the_same() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..10_000 {
+            let text: String = (0..random.usize(..40))
+                .map(|_| match random.u8(..8) {
+                    0 => random.char(..),
+                    1 => random.char('\0'..'\u{100}'),
+                    _ => random.char(' '..='~'),
+                })
+                .collect();
+            let json = written(random.bool(), |out| out.text(&text));
+            assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn any_double_reads_back_the_same() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for number in (0..10_000).map(|_| f64::from_bits(random.u64(..))).filter(|n| n.is_finite()) {
+            assert_eq!(written(false, |out| out.float(number)).parse::<f64>().unwrap(), number);
+        }
+    }
+
+    #[test]
+    fn keys_are_spelt_as_java_spells_them() {
+        assert_eq!(written(true, |out| out.text("é🦀\u{1f}/")), r#""é\uD83E\uDD80\u001F/""#);
+        for (number, java) in
+            [(1e7, "1.0E7"), (9_999_999.0, "9999999.0"), (0.001, "0.001"), (-1.5e-4, "-1.5E-4")]
+        {
+            assert_eq!(written(true, |out| out.float::<f64>(number)), java);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+use logwake_core::BadValue;
+use num_bigint::BigInt;
+
+use super::Representation;
+use crate::json::JsonWriter;
+
+const NOT_A_DECIMAL: BadValue = BadValue("a decimal that is not made of digits");
+/// Any number of this many digits fits an `i64`.
+const SMALL_DIGITS: usize = 18;
+
+pub(super) fn write(digits: &str, form: &Representation, out: &mut JsonWriter<'_>) -> Result<(), BadValue> {
+    match form {
+        Representation::Decimal { .. } if out.decimals_as_numbers() => out.raw(digits.as_bytes()),
+        Representation::Decimal { scale } => write_unscaled(digits, *scale, out)?,
+        Representation::VariableScaleDecimal => {
+            let fraction = digits.split_once('.').map_or("", |(_, fraction)| fraction);
+            let scale = fraction.trim_end_matches('0').len() as i32;
+            let mut object = out.object();
+            object.field("scale").integer(scale.into());
+            write_unscaled(digits, scale, object.field("value"))?;
+        }
+        Representation::Double => {
+            let number = digits.parse::<f64>().ok().filter(|number| number.is_finite());
+            out.float(number.ok_or(BadValue("a decimal too large for a double"))?);
+        }
+        _ => out.text(digits),
+    }
+    Ok(())
+}
+
+/// NaN and the infinities, which Kafka Connect's decimals cannot hold.
+pub(super) fn write_special(number: f64, form: &Representation, out: &mut JsonWriter<'_>) {
+    match form {
+        Representation::Decimal { .. } | Representation::VariableScaleDecimal => out.null(),
+        Representation::DecimalText { java_names: true } => out.text(match number {
+            f64::INFINITY => "POSITIVE_INFINITY",
+            f64::NEG_INFINITY => "NEGATIVE_INFINITY",
+            _ => "NAN",
+        }),
+        _ => out.float(number),
+    }
+}
+
+/// Writes `digits` × 10^`scale` in two's complement, in as few bytes as hold it.
+fn write_unscaled(digits: &str, scale: i32, out: &mut JsonWriter<'_>) -> Result<(), BadValue> {
+    let (negative, magnitude) = digits.strip_prefix('-').map_or((false, digits), |rest| (true, rest));
+    let magnitude = magnitude.as_bytes();
+    let point = magnitude.iter().position(|byte| *byte == b'.').unwrap_or(magnitude.len());
+    let (whole, fraction) = (&magnitude[..point], magnitude.get(point + 1..).unwrap_or_default());
+    let length = usize::try_from(whole.len() as i64 + i64::from(scale)).unwrap_or(0);
+    let written = whole.iter().chain(fraction).copied();
+    if written.clone().skip(length).any(|digit| digit != b'0') {
+        return Err(BadValue("a decimal with more digits than its scale"));
+    }
+    let unscaled = written.chain(std::iter::repeat(b'0')).take(length);
+
+    if length <= SMALL_DIGITS {
+        let mut number = 0_i64;
+        for digit in unscaled {
+            number = number * 10 + i64::from(char::from(digit).to_digit(10).ok_or(NOT_A_DECIMAL)?);
+        }
+        let number = if negative { -number } else { number };
+        let sign_bits = (number ^ (number >> 63)).leading_zeros() as usize;
+        out.bytes(&number.to_be_bytes()[(sign_bits - 1) / 8..]);
+    } else {
+        let number = BigInt::parse_bytes(&unscaled.collect::<Vec<_>>(), 10).ok_or(NOT_A_DECIMAL)?;
+        out.bytes(&if negative { -number } else { number }.to_signed_bytes_be());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::Engine;
+
+    use super::*;
+
+    fn unscaled(digits: &str, scale: i32) -> Result<Vec<u8>, BadValue> {
+        let mut json = Vec::new();
+        write_unscaled(digits, scale, &mut JsonWriter::plain(&mut json))?;
+        let text: String = serde_json::from_slice(&json).unwrap();
+        Ok(base64::engine::general_purpose::STANDARD.decode(text).unwrap())
+    }
+
+    #[test]
+    fn small_and_large_decimals_agree_with_big_integers() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..20_000 {
+            let mut digits = |most| (0..random.usize(1..most)).map(|_| random.digit(10)).collect::<String>();
+            let (whole, fraction) = (digits(25), digits(8));
+            let sign = if random.bool() { "-" } else { "" };
+            let padding = random.usize(..3);
+            let expected: BigInt = format!("{sign}{whole}{fraction}{}", "0".repeat(padding)).parse().unwrap();
+            let actual = unscaled(&format!("{sign}{whole}.{fraction}"), (fraction.len() + padding) as i32);
+            assert_eq!(actual.unwrap(), expected.to_signed_bytes_be());
+        }
+    }
+
+    #[test]
+    fn a_negative_scale_drops_only_zeros() {
+        assert_eq!(unscaled("1200", -2).unwrap(), [12]);
+        assert_eq!(unscaled("0", -2).unwrap(), [0]);
+        assert!(unscaled("1250", -2).is_err());
+        assert!(unscaled("1.255", 2).is_err());
+    }
+}

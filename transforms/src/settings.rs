@@ -1,0 +1,176 @@
+//! The `format` and `topics` sections of a pipeline.
+
+use logwake_core::Operation;
+use logwake_core::config::Section;
+
+use crate::naming::{NameAdjustment, Topics};
+
+const MAX_PLACEHOLDER_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DecimalMode {
+    Text,
+    Precise,
+    Double,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TimeMode {
+    Iso,
+    Adaptive,
+    AdaptiveTimeMicroseconds,
+    Connect,
+    IsoWithZone,
+    Microseconds,
+    Nanoseconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BinaryMode {
+    Bytes,
+    Base64,
+    Base64UrlSafe,
+    Hex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OpaqueMode {
+    Text,
+    Bytes,
+    Drop,
+}
+
+/// What Kafka Connect sets on each converter: one for keys, one for values.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Converter {
+    pub schema: bool,
+    pub decimals_as_numbers: bool,
+    pub null_as_default: bool,
+}
+
+/// How changes become messages.
+#[derive(Clone, Debug)]
+pub struct Format {
+    /// Copy Debezium's oddities where true values would differ from its messages.
+    pub(crate) debezium: bool,
+    pub(crate) topics: Topics,
+    pub(crate) key: Converter,
+    pub(crate) value: Converter,
+    pub(crate) decimals: DecimalMode,
+    pub(crate) times: TimeMode,
+    pub(crate) binary: BinaryMode,
+    pub(crate) intervals_as_text: bool,
+    pub(crate) maps_as_json_text: bool,
+    pub(crate) opaque: OpaqueMode,
+    /// Stands for a large value that an update left unchanged. Without one the field is left out.
+    pub(crate) placeholder: Option<Vec<u8>>,
+    pub(crate) tombstones: bool,
+    pub(crate) skipped: Vec<Operation>,
+    pub(crate) skip_unchanged_rows: bool,
+    pub(crate) transactions: bool,
+    pub(crate) context_headers: bool,
+    pub(crate) id_header: bool,
+    pub(crate) json_headers: bool,
+    pub(crate) header_schemas: bool,
+    pub(crate) schema_names: NameAdjustment,
+    pub(crate) field_names: NameAdjustment,
+}
+
+impl Format {
+    /// Reads the `format` and `topics` of the pipeline `id`.
+    pub fn read(pipeline: &Section<'_>, id: &str) -> Self {
+        let topics = Topics::read(&pipeline.section("topics"), id);
+        let format = pipeline.section("format");
+        format.choice("type", &[("json", ())]);
+        format.choice("shape", &[("envelope", ())]);
+        let debezium = format.choice("style", &[("native", false), ("debezium", true)]).unwrap_or(false);
+        let headers = format.section("headers");
+        let decimals = [
+            ("string", DecimalMode::Text),
+            ("precise", DecimalMode::Precise),
+            ("double", DecimalMode::Double),
+        ];
+        let times = [
+            ("iso", TimeMode::Iso),
+            ("adaptive", TimeMode::Adaptive),
+            ("adaptive_time_microseconds", TimeMode::AdaptiveTimeMicroseconds),
+            ("connect", TimeMode::Connect),
+            ("isostring", TimeMode::IsoWithZone),
+            ("microseconds", TimeMode::Microseconds),
+            ("nanoseconds", TimeMode::Nanoseconds),
+        ];
+        let binary = [
+            ("bytes", BinaryMode::Bytes),
+            ("base64", BinaryMode::Base64),
+            ("base64-url-safe", BinaryMode::Base64UrlSafe),
+            ("hex", BinaryMode::Hex),
+        ];
+        let opaque = [("text", OpaqueMode::Text), ("bytes", OpaqueMode::Bytes), ("drop", OpaqueMode::Drop)];
+        let operations = [
+            ("c", Some(Operation::Create)),
+            ("u", Some(Operation::Update)),
+            ("d", Some(Operation::Delete)),
+            ("t", Some(Operation::Truncate)),
+            ("none", None),
+        ];
+        let skipped = format.choices("skip_operations", &operations);
+        let skipped = skipped.unwrap_or_else(|| vec![debezium.then_some(Operation::Truncate)]);
+        let (key, value) =
+            (converter(&format.section("key"), debezium), converter(&format.section("value"), debezium));
+        let (default_decimals, default_times, default_opaque) = if debezium {
+            (DecimalMode::Precise, TimeMode::Adaptive, OpaqueMode::Drop)
+        } else {
+            (DecimalMode::Text, TimeMode::Iso, OpaqueMode::Text)
+        };
+        Self {
+            debezium,
+            topics,
+            key,
+            value,
+            decimals: format.choice("decimals", &decimals).unwrap_or(default_decimals),
+            times: format.choice("times", &times).unwrap_or(default_times),
+            binary: format.choice("binary", &binary).unwrap_or(BinaryMode::Bytes),
+            intervals_as_text: format
+                .choice("intervals", &[("string", true), ("numeric", false)])
+                .unwrap_or(!debezium),
+            maps_as_json_text: format.choice("maps", &[("map", false), ("json", true)]).unwrap_or(debezium),
+            opaque: format.choice("unknown_types", &opaque).unwrap_or(default_opaque),
+            // A schema has no way to say that a field is absent.
+            placeholder: placeholder(&format)
+                .or_else(|| (debezium || value.schema).then(|| b"__debezium_unavailable_value".to_vec())),
+            tombstones: format.flag("tombstones").unwrap_or(true),
+            skipped: skipped.into_iter().flatten().collect(),
+            skip_unchanged_rows: format.flag("skip_unchanged_rows").unwrap_or(false),
+            transactions: format.flag("transactions").unwrap_or(false),
+            context_headers: headers.flag("context").unwrap_or(debezium),
+            id_header: headers.flag("id").unwrap_or(!debezium),
+            json_headers: headers.choice("values", &[("bare", false), ("json", true)]).unwrap_or(false),
+            header_schemas: headers.flag("schema").unwrap_or(debezium),
+            schema_names: NameAdjustment::read(&format, "schema_names"),
+            field_names: NameAdjustment::read(&format, "field_names"),
+        }
+    }
+}
+
+fn converter(section: &Section<'_>, debezium: bool) -> Converter {
+    Converter {
+        schema: section.flag("schema").unwrap_or(debezium),
+        decimals_as_numbers: section
+            .choice("precise_decimals", &[("base64", false), ("numeric", true)])
+            .unwrap_or(false),
+        null_as_default: section.flag("null_as_default").unwrap_or(debezium),
+    }
+}
+
+fn placeholder(format: &Section<'_>) -> Option<Vec<u8>> {
+    const KEY: &str = "unchanged_placeholder";
+    let text = format.text(KEY)?;
+    let bytes = text
+        .strip_prefix("hex:")
+        .map_or_else(|| Some(text.clone().into_bytes()), |hex| hex::decode(hex).ok());
+    let bytes = bytes.filter(|bytes| bytes.len() <= MAX_PLACEHOLDER_BYTES);
+    if bytes.is_none() {
+        format.refuse(KEY, "must be up to 1024 bytes: text, or \"hex:\" and pairs of hexadecimal digits");
+    }
+    bytes
+}
