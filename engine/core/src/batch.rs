@@ -174,7 +174,7 @@ impl Batch {
     }
 
     #[inline]
-    pub fn transaction(&self, event: &Event) -> &Transaction {
+    pub fn transaction(&self, event: &Event) -> &Arc<Transaction> {
         &self.transactions[event.transaction as usize]
     }
 
@@ -223,6 +223,23 @@ impl Batch {
 
     pub fn push_unknown(&mut self) {
         self.cells.push(CellRange { start: 0, length: UNKNOWN });
+    }
+
+    /// Pushes a cell from elsewhere, appending its bytes to `data`, which is to be this batch's.
+    pub fn push_copy(&mut self, cell: Cell<'_>, data: &mut Vec<u8>) {
+        match cell {
+            Cell::Value(bytes) => {
+                self.push_value(data.len()..data.len() + bytes.len());
+                data.extend_from_slice(bytes);
+            }
+            Cell::Null => self.push_null(),
+            Cell::Unchanged => self.push_unchanged(),
+            Cell::Unknown => self.push_unknown(),
+        }
+    }
+
+    pub fn has_value(&self, row: RowId, index: usize) -> bool {
+        self.cells[row.0 as usize + index].length < UNKNOWN
     }
 
     /// Pushes the cell that an earlier row of this batch has at `index`.

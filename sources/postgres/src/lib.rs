@@ -1,1 +1,21 @@
+//! The PostgreSQL source: a chunked copy of the tables, then their changes from pgoutput.
 
+mod catalog;
+mod config;
+mod connect;
+mod debezium;
+mod decode;
+mod position;
+mod publication;
+mod run;
+mod server;
+mod slot;
+mod snapshot;
+mod source;
+mod stream;
+mod watch;
+
+pub use config::Config;
+pub use debezium::DEBEZIUM_SETTINGS;
+pub use source::PostgresSource;
+pub use stream::offline::OfflineDecoder;

@@ -1,0 +1,322 @@
+//! One run: prove that the log continues, or begin it; copy what is due; stream.
+//!
+//! The order is what makes a crash at any point safe. The publication comes before the slot, since
+//! decoding uses the catalog as it was at each change (PG10). The slot's position and the list of
+//! tables to copy are stored before the first row is sent, so every later run replays the log from
+//! there, over whatever the copies sent.
+
+use std::path::Path;
+
+use logwake_core::snapshot::TableCopy;
+use logwake_core::{Error, ErrorKind, Finding, Output, Result, State, StateChanges, Status};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::connect::{Replication, Session, Target};
+use crate::position::{Lineage, Lsn, Position};
+use crate::publication::{self, Candidates, Publication, Setup};
+use crate::server::{Server, log_end};
+use crate::slot::{self, Creation, Slot};
+use crate::snapshot::{self, CopiedTable, Copier};
+use crate::source::PostgresSource;
+use crate::stream::{self, Start};
+use crate::watch;
+
+/// Stored once the tables of a pipeline that only copies are listed.
+const COPY_ONLY_KEY: &str = "copy_only";
+
+pub(crate) struct Run<'a> {
+    pub source: &'a PostgresSource,
+    pub config: &'a Config,
+    pub target: &'a Target,
+    pub server: &'a Server,
+    pub status: &'a Status,
+    pub stop: &'a CancellationToken,
+    pub spool_directory: &'a Path,
+}
+
+/// What the slot and the stored state allow.
+enum Footing {
+    Resume(Position, Lineage),
+    /// A first start, with the position of a slot that is there already.
+    Begin(Option<Lsn>),
+}
+
+impl Run<'_> {
+    pub async fn connect(&self) -> Result<Session> {
+        Session::connect(self.target).await
+    }
+
+    pub fn copier(&self) -> Copier<'_> {
+        Copier { target: self.target, server: self.server, config: self.config, status: self.status }
+    }
+
+    pub fn creation<'s>(&'s self, session: &'s Session) -> Creation<'s> {
+        Creation { session, server: self.server, config: self.config, status: self.status, stop: self.stop }
+    }
+
+    /// Logs the warnings among `findings`, and fails with all of the problems.
+    pub fn heed(&self, findings: &[Finding]) -> Result<()> {
+        findings
+            .iter()
+            .filter(|finding| !finding.is_problem())
+            .for_each(|finding| self.status.report(finding));
+        Finding::refuse_problems(findings, ErrorKind::Stop)
+    }
+
+    /// Does `work`, unless a stop comes first.
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::retry("stopped")))
+    }
+
+    pub async fn capture(&self, session: Session, output: &mut Output) -> Result<()> {
+        let (mut replication, footing, is_failover) =
+            self.unless_stopped(self.prepare(&session, output)).await?;
+        let guarded = is_failover && self.server.waits_for_standbys;
+        let lineage = Lineage::new(replication.system_id.clone(), replication.timeline, guarded);
+        let mut changes = StateChanges::default();
+        lineage.save(&mut changes);
+
+        let (position, furthest) = match footing {
+            Footing::Resume(position, earlier) => {
+                let position = self.unless_stopped(self.resume(&session, position, changes, output)).await?;
+                (position, earlier.furthest_sent.unwrap_or(replication.log_end))
+            }
+            Footing::Begin(Some(lsn)) => {
+                (self.unless_stopped(self.begin(&session, (None, lsn), changes, output)).await?, lsn)
+            }
+            Footing::Begin(None) => {
+                let view = self.creation(&session).slot(&mut replication).await?;
+                let begun = self.begin(&session, (Some(&view.name), view.lsn), changes, output);
+                (self.unless_stopped(begun).await?, view.lsn)
+            }
+        };
+        let furthest = furthest.max(position.lsn).max(position.uneven_until.unwrap_or_default());
+        stream::follow(self, (replication, session), Start { position, lineage, furthest }, output).await
+    }
+
+    /// Takes hold of the slot and sets up the publication. Also says whether the slot fails over.
+    async fn prepare(&self, session: &Session, output: &mut Output) -> Result<(Replication, Footing, bool)> {
+        let config = self.config;
+        let state = output.stored().borrow().clone();
+        let mut replication = Replication::connect(self.target).await?;
+        slot::claim(&mut replication, session, &config.slot.name).await?;
+        let mut slot = Slot::load(session, &config.slot.name).await?;
+        if let Some(slot) = &slot {
+            slot.unfit().or(slot.in_use(session).await?).map_or(Ok(()), Err)?;
+        }
+        let footing = self.find_footing(&mut replication, session, &mut slot, &state).await?;
+        let is_resuming = matches!(footing, Footing::Resume(..));
+
+        if config.slot.temporary {
+            publication::drop_abandoned(session, None).await?;
+        }
+        let candidates = Candidates::load(session, config).await?;
+        let existing = Publication::load(session, &config.publication.name).await?;
+        if existing.is_none() && slot.is_some() {
+            return Err(slot::without_publication(config));
+        }
+        let setup = Setup::plan(session, self.server, config, &candidates, existing.as_ref()).await?;
+        let mut findings = candidates.unknown_tables(config, !is_resuming);
+        findings.extend(setup.findings.iter().cloned());
+        if !is_resuming {
+            let tables = self.copier().foresee(session, &candidates, existing.as_ref(), &setup).await?;
+            findings.extend(snapshot::findings(session, config, &tables).await?);
+        }
+        self.heed(&findings)?;
+
+        publication::set_replica_identities(session, config, &candidates).await?;
+        if is_resuming {
+            // Stored first: once a table is published, nothing would show that it was never copied.
+            let mut changes = StateChanges::default();
+            for table in &setup.added {
+                if config.copies(table)? {
+                    TableCopy::deferred(table.clone()).save(&mut changes);
+                }
+            }
+            output.store(changes).await?;
+        }
+        setup.apply(session).await?;
+        let is_failover = slot.map_or(self.server.makes_failover_slot(config), |slot| slot.is_failover);
+        Ok((replication, footing, is_failover))
+    }
+
+    /// Invariant 6: a slot is never made anew, nor streamed past a gap, without a word.
+    async fn find_footing(
+        &self,
+        replication: &mut Replication,
+        session: &Session,
+        slot: &mut Option<Slot>,
+        state: &State,
+    ) -> Result<Footing> {
+        let name = self.config.slot.name.as_str();
+        let gap = match (Position::load(state)?, Lineage::load(state)?, slot.as_ref()) {
+            (Some(position), Some(lineage), slot) => {
+                match slot::find_gap(replication, self.server, (name, slot), position, &lineage).await? {
+                    None => return Ok(Footing::Resume(position, lineage)),
+                    Some(gap) => gap,
+                }
+            }
+            (_, _, None) => return Ok(Footing::Begin(None)),
+            (_, _, Some(slot)) => match (slot.lost(), slot.confirmed) {
+                (Some(lost), _) => lost,
+                (None, None) => return Err(Error::retry(format!("the slot {name} is still being created"))),
+                (None, Some(confirmed)) => {
+                    self.status.report(&Finding::warning(
+                        format!(
+                            "the data directory has no checkpoint, but the slot {name} exists, at {confirmed}: \
+                             the pipeline starts as a new one and streams from there"
+                        ),
+                        "nothing, if the slot was made for this start; if the pipeline has run before, \
+                         stop it and give it its old data directory",
+                    ));
+                    return Ok(Footing::Begin(Some(confirmed)));
+                }
+            },
+        };
+        if !self.config.starts_over_after_gap() {
+            return Err(slot::gap_error(&gap, name));
+        }
+        self.status.report(&Finding::warning(
+            format!("starting over with a new slot, after a gap: {gap}"),
+            "changes in the gap are not sent, so rows deleted in it remain at the destination",
+        ));
+        slot::drop_slot(session, name).await?;
+        *slot = None;
+        Ok(Footing::Begin(None))
+    }
+
+    /// Stores the start, and makes the first copy from `view`, or without one from the present.
+    async fn begin(
+        &self,
+        session: &Session,
+        (view, lsn): (Option<&str>, Lsn),
+        mut changes: StateChanges,
+        output: &mut Output,
+    ) -> Result<Position> {
+        let state = output.stored().borrow().clone();
+        let tables = self.copier().tables(session, view).await?;
+        TableCopy::unfinished(&state)?.iter().for_each(|stale| stale.finish(&mut changes));
+        let copies = self.list_copies(&tables, &mut changes)?;
+        let position = Position::at(lsn);
+        position.save(&mut changes);
+        changes.merge(watch::inspect(self, session, &state).await?);
+        output.store(changes).await?;
+        self.source.mark_copied();
+
+        if !copies.is_empty() {
+            tokio::time::sleep(self.config.snapshot.limits.delay).await;
+        }
+        self.copy(session, (copies, tables), (view, position), output).await
+    }
+
+    async fn resume(
+        &self,
+        session: &Session,
+        position: Position,
+        mut changes: StateChanges,
+        output: &mut Output,
+    ) -> Result<Position> {
+        if self.source.owes_copy() {
+            for table in self.copier().tables(session, None).await? {
+                if self.config.copies(table.name())? {
+                    TableCopy::deferred(table.name().clone()).save(&mut changes);
+                }
+            }
+        }
+        output.store(changes).await?;
+        self.source.mark_copied();
+
+        let mut copies = TableCopy::unfinished(&output.stored().borrow())?;
+        copies.retain(|copy| !copy.deferred);
+        if copies.is_empty() {
+            let is_open_ended = position.uneven_until == Some(Lsn::MAX);
+            let uneven_until =
+                if is_open_ended { Some(log_end(session).await?) } else { position.uneven_until };
+            return Ok(Position { uneven_until, ..position });
+        }
+        let tables = self.copier().tables(session, None).await?;
+        self.copy(session, (copies, tables), (None, position), output).await
+    }
+
+    fn list_copies(&self, tables: &[CopiedTable], changes: &mut StateChanges) -> Result<Vec<TableCopy>> {
+        let mut copies = Vec::new();
+        for table in tables {
+            if self.config.copies(table.name())? {
+                copies.push(TableCopy::new(table.name().clone(), table.fingerprint()));
+            }
+        }
+        copies.iter().for_each(|copy| copy.save(changes));
+        Ok(copies)
+    }
+
+    /// Copies, and returns the position to stream from.
+    async fn copy(
+        &self,
+        session: &Session,
+        (copies, tables): (Vec<TableCopy>, Vec<CopiedTable>),
+        (view, mut position): (Option<&str>, Position),
+        output: &mut Output,
+    ) -> Result<Position> {
+        if copies.is_empty() {
+            return Ok(position);
+        }
+        let store = async |position: Position, output: &mut Output| {
+            let mut changes = StateChanges::default();
+            position.save(&mut changes);
+            output.store(changes).await
+        };
+        if view.is_none() {
+            // Open-ended until the copy is over, in case this run does not see that.
+            store(Position { uneven_until: Some(Lsn::MAX), ..position }, output).await?;
+        }
+        self.copier().copy(copies, tables, (view, position.lsn), output).await?;
+        if view.is_none() {
+            position.uneven_until = Some(log_end(session).await?);
+        }
+        store(position, output).await?;
+        Ok(position)
+    }
+
+    /// The snapshot mode `initial_only`: no slot, no publication, and an end after the copy.
+    pub async fn copy_only(&self, session: Session, output: &mut Output) -> Result<()> {
+        let work = async {
+            let unknown = Candidates::load(&session, self.config).await?.unknown_tables(self.config, true);
+            loop {
+                let holder = self.connect().await?;
+                holder.begin(None).await?;
+                let view: String = holder.value("pg_export_snapshot()").await?;
+                let tables = self.copier().tables(&session, Some(&view)).await?;
+                let state = output.stored().borrow().clone();
+                let mut copies = TableCopy::unfinished(&state)?;
+                if state.get::<bool>(COPY_ONLY_KEY)?.is_none() {
+                    self.heed(
+                        &[unknown.clone(), snapshot::findings(&session, self.config, &tables).await?]
+                            .concat(),
+                    )?;
+                    let mut changes = StateChanges::default();
+                    copies = self.list_copies(&tables, &mut changes)?;
+                    changes.set(COPY_ONLY_KEY, &true);
+                    output.store(changes).await?;
+                } else if copies.is_empty() {
+                    self.status.report(&Finding::note(
+                        "the snapshot is complete, and its mode asks for nothing more",
+                    ));
+                    return Ok(());
+                } else {
+                    self.status.report(&Finding::warning(
+                        "the snapshot goes on from a later moment, and without a stream nothing evens out the difference",
+                        "for a copy of one moment, empty the destination and start with a new data directory",
+                    ));
+                    for copy in &mut copies {
+                        let table = tables.iter().find(|table| *table.name() == copy.table);
+                        copy.deferred |= table.is_some_and(|table| !table.can_resume(copy));
+                    }
+                }
+                self.copier().copy(copies, tables, (Some(&view), log_end(&session).await?), output).await?;
+                output.settle().await;
+            }
+        };
+        self.unless_stopped(work).await
+    }
+}

@@ -1,0 +1,144 @@
+//! Copies tables.
+//!
+//! From an exported view, a copy is the database at one known place in the log. Without one (after
+//! a crash, or beside a slot that existed before) each chunk is read as it is now, and replaying
+//! the log from the stored position makes the result converge. Two kinds of table would not: one
+//! without a key, and one whose schema changed since its copy began. Those are *deferred*: the
+//! stream runs up to a new view, pauses there, and the table is copied whole.
+
+pub(crate) mod copy_text;
+mod reader;
+mod tables;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use logwake_core::calendar::now_micros;
+use logwake_core::snapshot::{self, ChunkReader, Job, TableCopy};
+use logwake_core::{Batch, Event, EventKind, Finding, Operation, Output, Phase, Result, Status, Transaction};
+
+use self::reader::{Reader, Shared};
+pub(crate) use self::tables::{CopiedTable, findings};
+use crate::config::{Config, SnapshotMode};
+use crate::connect::{Session, Target};
+use crate::position::Lsn;
+use crate::publication::{Candidate, Candidates, Publication, Published, Setup};
+use crate::server::Server;
+use crate::stream::Facts;
+
+pub(crate) struct Copier<'a> {
+    pub target: &'a Target,
+    pub server: &'a Server,
+    pub config: &'a Config,
+    pub status: &'a Status,
+}
+
+impl Copier<'_> {
+    /// The captured tables, as the exported `view` or else the present shows them.
+    pub async fn tables(&self, session: &Session, view: Option<&str>) -> Result<Vec<CopiedTable>> {
+        session.begin(view).await?;
+        let candidates = Candidates::load(session, self.config).await?;
+        let publication = Publication::load(session, &self.config.publication.name).await?;
+        let tables = self.foresee(session, &candidates, publication.as_ref(), &Setup::default()).await?;
+        session.execute("COMMIT").await?;
+        Ok(tables)
+    }
+
+    /// The tables that will be captured once `setup` is applied.
+    pub async fn foresee(
+        &self,
+        session: &Session,
+        candidates: &Candidates,
+        publication: Option<&Publication>,
+        setup: &Setup,
+    ) -> Result<Vec<CopiedTable>> {
+        let selected = candidates.all.iter().filter(|table| table.is_selected);
+        let whole = |table: &Candidate| (table.oid, Published::default());
+        let captured: HashMap<u32, Published> = match self.config.snapshot.mode {
+            SnapshotMode::InitialOnly if self.config.publication.via_partition_root => {
+                candidates.topmost_selected().map(whole).collect()
+            }
+            SnapshotMode::InitialOnly => selected.filter(|table| !table.is_partitioned).map(whole).collect(),
+            _ => {
+                let entry =
+                    |table: &Candidate| match publication.and_then(|known| known.tables.get(&table.name)) {
+                        Some(published) => Some((table.oid, published.clone())),
+                        None => setup.added.contains(&table.name).then(|| whole(table)),
+                    };
+                selected.filter_map(entry).collect()
+            }
+        };
+        CopiedTable::load(session, self.server, self.config, captured).await
+    }
+
+    /// Copies those of `tables` that are in `copies`, and stores how each ended.
+    pub async fn copy(
+        &self,
+        copies: Vec<TableCopy>,
+        tables: Vec<CopiedTable>,
+        (view, position): (Option<&str>, Lsn),
+        output: &mut Output,
+    ) -> Result<()> {
+        self.status.set_phase(Phase::Snapshotting);
+        let mut sessions = Vec::new();
+        for _ in 0..self.config.snapshot.limits.connections {
+            sessions.push(Session::connect(self.target).await?);
+        }
+        // Debezium gives a snapshot's rows a transaction id. Taking a new one would need a write.
+        let xid: i64 = sessions[0].value("pg_snapshot_xmax(pg_current_snapshot())::text::int8 - 1").await?;
+        let time = now_micros();
+
+        let mut copies: HashMap<_, _> = copies.into_iter().map(|copy| (copy.table.clone(), copy)).collect();
+        let (mut preamble, mut jobs, mut shared) = (Batch::default(), Vec::new(), Vec::new());
+        for table in tables {
+            let Some(mut copy) = copies.remove(table.name()) else { continue };
+            // Invariant 3: a row of a copy is named by the attempt, the table and its number.
+            let id = format!("copy-{time}:{}", table.name());
+            let transaction = Arc::new(Transaction { id, time, facts: Facts::of_copy(xid) });
+            if copy.deferred {
+                copy = TableCopy { fingerprint: table.fingerprint(), ..TableCopy::deferred(copy.table) };
+                if table.key.is_empty() {
+                    self.truncate(&table, &transaction, position, &mut preamble);
+                }
+            } else if view.is_none() && !table.can_resume(&copy) {
+                TableCopy::deferred(copy.table).save(&mut preamble.checkpoint);
+                continue;
+            }
+            jobs.push(Job {
+                copy,
+                estimated_rows: table.catalog.estimated_rows.try_into().ok().filter(|rows| *rows > 0),
+            });
+            shared.push((table, transaction));
+        }
+        for gone in copies.into_values() {
+            let cause =
+                format!("table {} was dropped, renamed or left out before its copy was complete", gone.table);
+            self.status.report(&Finding::warning(cause, "remove its rows at the destination"));
+            gone.finish(&mut preamble.checkpoint);
+        }
+        output.send(preamble).await?;
+
+        let shared = Arc::new(Shared { tables: shared, view: view.map(str::to_owned), position });
+        let reader = |session| Box::new(Reader::new(session, shared.clone())) as Box<dyn ChunkReader>;
+        let readers = sessions.into_iter().map(reader).collect();
+        snapshot::copy(&jobs, readers, &self.config.snapshot.limits, output, self.status).await
+    }
+
+    /// Rows without a key cannot replace those of an earlier attempt, so a truncate goes first.
+    fn truncate(
+        &self,
+        table: &CopiedTable,
+        transaction: &Arc<Transaction>,
+        position: Lsn,
+        batch: &mut Batch,
+    ) {
+        self.status.report(&Finding::warning(
+            format!("table {} has no key and is copied whole, behind a truncate event, perhaps for a second time", table.name()),
+            "if truncates are skipped, as Debezium's default does, drop the rows of any earlier copy at the destination",
+        ));
+        let kind =
+            EventKind::Change { operation: Operation::Truncate, table: batch.table_slot(&table.table) };
+        let event = Event::new(kind, batch.transaction_slot(transaction), position.0);
+        batch.events.push(event);
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads one chunk after another, each in a short transaction of its own.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use logwake_core::snapshot::{Chunk, ChunkReader, Cursor};
+use logwake_core::{Batch, Error, ErrorKind, Event, EventKind, Operation, Result, Transaction};
+use tokio_postgres::CopyOutStream;
+
+use super::copy_text::push_row;
+use super::tables::{CopiedTable, from_clause};
+use crate::catalog::SHAPE_OF_C;
+use crate::connect::{Failure, Session, identifier, literal};
+use crate::position::Lsn;
+
+const BATCH_BYTES: usize = 128 << 10;
+/// Chunks of wide rows are cut to about this, so that a reader can finish without waiting.
+const CHUNK_BYTES: u64 = 8 << 20;
+
+/// What all readers of a copy share.
+pub(super) struct Shared {
+    pub tables: Vec<(CopiedTable, Arc<Transaction>)>,
+    pub view: Option<String>,
+    pub position: Lsn,
+}
+
+pub(super) struct Reader {
+    session: Session,
+    shared: Arc<Shared>,
+    job: usize,
+    /// The query of the open chunk, until it is sent.
+    query: Option<String>,
+    rows: Option<Pin<Box<CopyOutStream>>>,
+}
+
+impl Reader {
+    pub fn new(session: Session, shared: Arc<Shared>) -> Self {
+        Self { session, shared, job: 0, query: None, rows: None }
+    }
+
+    fn table(&self) -> &CopiedTable {
+        &self.shared.tables[self.job].0
+    }
+
+    fn explain(&self, failure: Failure) -> Error {
+        let error = match failure.code() {
+            "55P03" => Error::retry("another session holds or awaits an exclusive lock on it"),
+            // It was dropped or renamed a moment ago; the next run reads the catalog again.
+            "42P01" | "3F000" if !self.table().is_overridden => {
+                Error::from(failure).with_kind(ErrorKind::Retry)
+            }
+            _ => failure.into(),
+        };
+        error.about(format_args!("cannot copy {}", self.table().name()))
+    }
+
+    async fn open_chunk(&mut self, after: Option<&Cursor>, rows: u64) -> Result<Chunk, Failure> {
+        let from = from_clause(&self.table().catalog);
+        self.session.begin(self.shared.view.as_deref()).await?;
+        // PG5: in the queue behind a waiting ALTER, which itself waits for another reader of ours,
+        // this would hang the application. Unlike LOCK NOWAIT, it needs no right on the whole table.
+        self.session
+            .execute(&format!(
+                "SET LOCAL lock_timeout = 1; SELECT FROM {from} LIMIT 0; SET LOCAL lock_timeout = '1s'"
+            ))
+            .await?;
+        if !self.is_unchanged().await? {
+            self.session.execute("ROLLBACK").await?;
+            return Ok(Chunk::TableChanged);
+        }
+
+        let table = self.table();
+        let key = table.key.iter().map(|name| identifier(name)).collect::<Vec<_>>().join(", ");
+        let compared = |operator, cursor: &Cursor| {
+            format!(
+                "({key}) {operator} ({})",
+                cursor.iter().map(|value| literal(value)).collect::<Vec<_>>().join(", ")
+            )
+        };
+        let lower = after.map(|after| compared(">", after));
+        let mut end = None;
+        if !table.key.is_empty() && !table.is_overridden {
+            // A range of a table without statistics would otherwise be a scan of all of it.
+            let query = format!(
+                "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
+                 SELECT {key} FROM {from} WHERE {} ORDER BY {key} OFFSET {} LIMIT 1",
+                lower.as_deref().unwrap_or("true"),
+                chunk_rows(table, rows) - 1
+            );
+            end = self
+                .session
+                .text_rows(&query)
+                .await?
+                .pop()
+                .map(|row| row.into_iter().flatten().collect::<Cursor>());
+        }
+        if lower.is_none() && end.is_none() {
+            // A table of one chunk is read in storage order, as Debezium reads it.
+            self.session
+                .execute("SET LOCAL enable_seqscan = on; SET LOCAL synchronize_seqscans = off")
+                .await?;
+        }
+        let upper = end.as_ref().map(|end| compared("<=", end));
+        let filter = table.row_filter.as_ref().map(|filter| format!("({filter})"));
+        let conditions: Vec<String> = [lower, upper, filter].into_iter().flatten().collect();
+        self.query = Some(match conditions.is_empty() {
+            true => table.select.clone(),
+            false => format!("{} WHERE {}", table.select, conditions.join(" AND ")),
+        });
+        Ok(end.map_or(Chunk::Last, Chunk::Until))
+    }
+
+    /// PG5: to an older view, a table that was rewritten since looks empty. The catalog's rows are
+    /// as of the view while its functions answer for now, so the two are compared.
+    async fn is_unchanged(&self) -> Result<bool> {
+        let table = &self.table().catalog;
+        let (oid, shape) = (table.oid, literal(&table.shape));
+        let (namespace, name) = (literal(&table.name.namespace), literal(&table.name.name));
+        let query = format!(
+            "WITH RECURSIVE tree (oid) AS (SELECT {oid}::oid UNION ALL SELECT inhrelid FROM pg_inherits
+                JOIN tree ON inhparent = tree.oid JOIN pg_class p ON p.oid = inhrelid AND relispartition)
+            SELECT EXISTS (SELECT FROM pg_class c WHERE c.oid = {oid} AND {SHAPE_OF_C} = {shape})
+            AND NOT EXISTS (SELECT FROM tree JOIN pg_class USING (oid) WHERE relfilenode <> pg_relation_filenode(oid))
+            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped
+                AND (pg_identify_object_as_address('pg_class'::regclass, attrelid, attnum)).object_names
+                    IS DISTINCT FROM ARRAY[{namespace}, {name}, attname]::text[])"
+        );
+        self.session.value(&query).await
+    }
+
+    async fn next_batch(&mut self) -> Result<Option<Batch>, Failure> {
+        if let Some(query) = self.query.take() {
+            self.rows = Some(Box::pin(self.session.copy_out(&query).await?));
+        }
+        let Some(rows) = &mut self.rows else { return Ok(None) };
+        let (table, transaction) = &self.shared.tables[self.job];
+        let (mut batch, mut data) = (Batch::default(), Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8));
+        let kind = EventKind::Change { operation: Operation::Read, table: batch.table_slot(&table.table) };
+        let event = Event::new(kind, batch.transaction_slot(transaction), self.shared.position.0);
+        let mut is_whole = true;
+        let read = async {
+            while data.len() < BATCH_BYTES && batch.events.len() < BATCH_BYTES / 32 {
+                let Some(line) = rows.try_next().await? else { return Ok(true) };
+                let after = Some(batch.start_row());
+                is_whole &= push_row(&line, &mut data, &mut batch) == table.width.max(1);
+                if table.is_overridden {
+                    batch.push_unknown();
+                }
+                batch.events.push(Event { after, ..event });
+            }
+            Ok(false)
+        };
+        let is_last = self.session.within_deadline(read).await?;
+        if !is_whole {
+            return Err(Error::stop("the server sent a row with another number of columns").into());
+        }
+        if is_last {
+            self.rows = None;
+            self.session.execute("COMMIT").await?;
+            data.shrink_to_fit();
+        }
+        batch.data = data.into();
+        Ok((!batch.events.is_empty()).then_some(batch))
+    }
+}
+
+fn chunk_rows(table: &CopiedTable, wanted: u64) -> u64 {
+    let (rows, bytes) = (table.catalog.estimated_rows, table.catalog.estimated_bytes);
+    match bytes.checked_div(rows).filter(|_| rows > 0) {
+        Some(width @ 1..) => wanted.min(CHUNK_BYTES / width.unsigned_abs()).max(wanted.min(1000)),
+        _ => wanted,
+    }
+}
+
+#[async_trait]
+impl ChunkReader for Reader {
+    async fn open(&mut self, job: usize, after: Option<&Cursor>, rows: u64) -> Result<Chunk> {
+        self.job = job;
+        self.open_chunk(after, rows).await.map_err(|failure| self.explain(failure))
+    }
+
+    async fn next(&mut self) -> Result<Option<Batch>> {
+        self.next_batch().await.map_err(|failure| self.explain(failure))
+    }
+}

@@ -1,0 +1,180 @@
+//! The captured tables as a copy reads them: with the columns and rows that the stream would send.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use logwake_core::snapshot::TableCopy;
+use logwake_core::{Error, Finding, Result, Table, TableName};
+use serde::Deserialize;
+
+use crate::catalog::{CatalogTable, Types, WireTable, oid_array};
+use crate::config::{Config, names_table};
+use crate::connect::{Session, identifier, quoted_table};
+use crate::publication::Published;
+use crate::server::Server;
+
+pub(crate) struct CopiedTable {
+    pub catalog: CatalogTable,
+    pub table: Arc<Table>,
+    /// A query without a condition on the key.
+    pub select: String,
+    pub row_filter: Option<String>,
+    /// How many columns the query returns. The table's other cells are unknown.
+    pub width: usize,
+    /// Empty if the table has no key that tells its rows apart.
+    pub key: Vec<String>,
+    pub is_overridden: bool,
+}
+
+impl CopiedTable {
+    /// Describes the tables in the order of Debezium's copy: that of the include list, then by name.
+    pub async fn load(
+        session: &Session,
+        server: &Server,
+        config: &Config,
+        tables: HashMap<u32, Published>,
+    ) -> Result<Vec<Self>> {
+        let catalog = CatalogTable::load(session, tables.keys().copied()).await?;
+        let type_oids = catalog.iter().flat_map(|table| &table.columns).map(|column| column.type_oid);
+        let types = Types::load(session, type_oids.collect::<BTreeSet<_>>(), config.money_scale).await?;
+
+        let mut copied = Vec::new();
+        for table in catalog {
+            let published = tables.get(&table.oid).cloned().unwrap_or_default();
+            let name = table.name.to_string();
+            // PG19: the stream leaves generated columns out before 18, and then unless they are published.
+            let wire = table.on_the_wire(|column| match &published.columns {
+                Some(listed) if server.major_version >= 18 || !column.is_generated => {
+                    listed.contains(&column.name)
+                }
+                _ => !column.is_generated,
+            });
+            let query = config.snapshot.query_for(&table.name);
+            let mut entry = Self::new(table, &wire, published, &types);
+            if let Some(query) = query {
+                let overridden = entry.override_with(session, query).await;
+                overridden.map_err(|error| error.about(format_args!("the snapshot query for {name}")))?;
+            }
+            copied.push((config.tables.include.position(&name)?, name, entry));
+        }
+        copied.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        Ok(copied.into_iter().map(|(_, _, table)| table).collect())
+    }
+
+    fn new(catalog: CatalogTable, wire: &WireTable, published: Published, types: &Types) -> Self {
+        let key = wire.key(Some(&catalog), &[]);
+        let columns: Vec<String> = wire.columns.iter().map(|column| identifier(&column.name)).collect();
+        Self {
+            table: Arc::new(wire.describe(Some(&catalog), &key, types)),
+            select: format!("SELECT {} FROM {}", columns.join(", "), from_clause(&catalog)),
+            row_filter: published.row_filter,
+            width: columns.len(),
+            key: if catalog.tells_rows_apart(&key) { key } else { Vec::new() },
+            is_overridden: false,
+            catalog,
+        }
+    }
+
+    /// Points the table's columns at the cells of the user's query.
+    async fn override_with(&mut self, session: &Session, query: &str) -> Result<()> {
+        let names = session.column_names(query).await?;
+        if let Some(name) = names.iter().find(|name| self.catalog.column(name).is_none()) {
+            return Err(Error::stop(format!("it returns {name}, which is not a column of the table"))
+                .with_remedy("name each result after a column"));
+        }
+        if let Some(column) = self.table.key.iter().find(|column| !names.contains(&column.name)) {
+            return Err(
+                Error::stop(format!("it leaves out the key column {}", column.name)).with_remedy("select it")
+            );
+        }
+        let table = Arc::make_mut(&mut self.table);
+        for column in
+            table.columns.iter_mut().chain(&mut table.key).chain(table.identity.iter_mut().flatten())
+        {
+            column.cell = names.iter().position(|name| *name == column.name).unwrap_or(names.len());
+        }
+        (self.select, self.row_filter, self.width, self.is_overridden) =
+            (query.to_owned(), None, names.len(), true);
+        Ok(())
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.catalog.name
+    }
+
+    /// Whether an interrupted copy can go on after its last key.
+    pub fn can_resume(&self, copy: &TableCopy) -> bool {
+        !self.key.is_empty() && copy.fingerprint == self.fingerprint()
+    }
+
+    pub fn fingerprint(&self) -> String {
+        format!("{} {:?}", self.catalog.shape, self.key)
+    }
+}
+
+pub(super) fn from_clause(table: &CatalogTable) -> String {
+    // The rows of a child by inheritance are the child's changes in the stream.
+    format!("{}{}", if table.is_partitioned { "" } else { "ONLY " }, quoted_table(&table.name))
+}
+
+/// What would fail or surprise in a copy of `tables`.
+pub(crate) async fn findings(
+    session: &Session,
+    config: &Config,
+    captured: &[CopiedTable],
+) -> Result<Vec<Finding>> {
+    #[derive(Deserialize)]
+    struct Access {
+        oid: u32,
+        role: String,
+        may_use_schema: bool,
+        hidden_columns: Vec<String>,
+        has_policy: bool,
+    }
+    let mut tables = Vec::new();
+    for table in captured {
+        tables.extend(config.copies(table.name())?.then_some(table));
+    }
+    let query = format!(
+        "SELECT oid::int8, current_user AS role, has_schema_privilege(relnamespace, 'USAGE') AS may_use_schema,
+            row_security_active(oid) AS has_policy,
+            ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+                AND NOT has_column_privilege(c.oid, attnum, 'SELECT')) AS hidden_columns
+        FROM pg_class c WHERE oid = ANY ({})",
+        oid_array(tables.iter().map(|table| table.catalog.oid))
+    );
+    let access: HashMap<u32, Access> =
+        session.rows::<Access>(&query).await?.into_iter().map(|row| (row.oid, row)).collect();
+
+    let mut findings = Vec::new();
+    for (table, access) in tables.iter().filter_map(|table| Some((table, access.get(&table.catalog.oid)?))) {
+        let (name, role) = (table.name(), identifier(&access.role));
+        if !access.may_use_schema {
+            let remedy = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&name.namespace));
+            findings.push(Finding::problem(
+                format!("this role may not use the schema {}", name.namespace),
+                remedy,
+            ));
+        }
+        if !table.is_overridden
+            && table.table.columns.iter().any(|column| access.hidden_columns.contains(&column.name))
+        {
+            let remedy = format!("GRANT SELECT ON {} TO {role};", quoted_table(name));
+            findings.push(Finding::problem(format!("this role may not read the table {name}"), remedy));
+        }
+        if access.has_policy {
+            let cause = format!(
+                "row-level security would hide rows of {name} from the snapshot, but not from the stream"
+            );
+            findings.push(Finding::problem(cause, format!("ALTER ROLE {role} BYPASSRLS;")));
+        }
+    }
+    findings.dedup();
+    for (written, _) in &config.snapshot.queries {
+        if !tables.iter().any(|table| names_table(written, &table.name().to_string())) {
+            let cause = format!("there is a snapshot query for {written}, which is not copied");
+            findings.push(Finding::warning(cause, "name the table as SCHEMA.TABLE"));
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,188 @@
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use logwake_core::{Error, ErrorKind, Finding, Preflight, Provenance, Result, Source, SourceContext, Status};
+
+use crate::config::{Config, SnapshotMode};
+use crate::connect::{Replication, Session, Target};
+use crate::position::Lsn;
+use crate::publication::{self, Candidates, Publication, Setup};
+use crate::run::Run;
+use crate::server::Server;
+use crate::slot::{self, Slot};
+use crate::snapshot::{self, Copier};
+use crate::stream::Facts;
+use crate::watch;
+
+/// How often, and how far apart, dropping the slot is tried while its walsender exits.
+const DROP_ATTEMPTS: (usize, Duration) = (20, Duration::from_millis(100));
+
+/// The settings, and the little that one run passes to the next outside the checkpoint.
+pub struct PostgresSource {
+    config: Config,
+    has_connected: AtomicBool,
+    has_copied: AtomicBool,
+    /// Transactions are sent whole, and not in segments, by a stream that starts before this.
+    whole_until: AtomicU64,
+}
+
+impl PostgresSource {
+    pub fn new(config: Config) -> Self {
+        Self { config, has_connected: false.into(), has_copied: false.into(), whole_until: 0.into() }
+    }
+
+    fn target(&self) -> Result<Target> {
+        let slot = &self.config.slot;
+        let application = if slot.temporary { &slot.name } else { "logwake" };
+        self.config.connection.resolve(application, self.has_connected.load(Relaxed))
+    }
+
+    /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
+    pub(crate) fn owes_copy(&self) -> bool {
+        self.config.snapshot.mode == SnapshotMode::Always && !self.has_copied.load(Relaxed)
+    }
+
+    pub(crate) fn mark_copied(&self) {
+        self.has_copied.store(true, Relaxed);
+    }
+
+    pub(crate) fn send_whole_until(&self, lsn: Lsn) {
+        self.whole_until.store(lsn.0, Relaxed);
+    }
+
+    pub(crate) fn may_send_segments(&self, start: Lsn) -> bool {
+        start.0 >= self.whole_until.load(Relaxed)
+    }
+
+    async fn inspect(&self, preflight: &mut Preflight) -> Result<()> {
+        let (config, target, findings) = (&self.config, self.target()?, &mut preflight.findings);
+        let session = Session::connect(&target).await?;
+        let server = Server::load(&session).await?;
+        findings.extend(server.findings(config));
+        if server.is_too_old() {
+            return Ok(());
+        }
+        let candidates = Candidates::load(&session, config).await?;
+        findings.extend(candidates.unknown_tables(config, true));
+
+        let existing = Publication::load(&session, &config.publication.name).await?;
+        let mut setup = Setup::default();
+        if config.snapshot.mode != SnapshotMode::InitialOnly {
+            if let Err(error) = Replication::connect(&target).await
+                && !error.cause().contains("wal_level")
+            {
+                findings.push(error.into());
+            }
+            findings.extend(self.slot_finding(&session, &server, existing.is_some()).await?);
+            setup = Setup::plan(&session, &server, config, &candidates, existing.as_ref()).await?;
+            findings.append(&mut setup.findings);
+        }
+
+        let status = Status::new("check");
+        let copier = Copier { target: &target, server: &server, config, status: &status };
+        let tables = copier.foresee(&session, &candidates, existing.as_ref(), &setup).await?;
+        findings.extend(snapshot::findings(&session, config, &tables).await?);
+        findings.extend(tables.iter().flat_map(|table| watch::key_findings(&table.catalog)));
+        findings.push(Finding::note(format!(
+            "{target}, version {}: {} tables to capture",
+            server.major_version,
+            tables.len()
+        )));
+        preflight.tables = tables.into_iter().map(|table| table.table).collect();
+        Ok(())
+    }
+
+    async fn slot_finding(
+        &self,
+        session: &Session,
+        server: &Server,
+        has_publication: bool,
+    ) -> Result<Option<Finding>> {
+        let name = &self.config.slot.name;
+        let Some(slot) = Slot::load(session, name).await? else {
+            let remedy = "raise max_replication_slots and restart the server, or drop a slot that is unused";
+            return Ok(
+                (server.free_slots < 1).then(|| Finding::problem("no replication slot is free", remedy))
+            );
+        };
+        let lost = slot
+            .lost()
+            .filter(|_| !self.config.starts_over_after_gap())
+            .map(|lost| slot::gap_error(&lost, name));
+        let problem = slot
+            .unfit()
+            .or(lost)
+            .or_else(|| (!has_publication).then(|| slot::without_publication(&self.config)));
+        Ok(Some(match (problem, slot.in_use(session).await?) {
+            (Some(problem), _) => problem.into(),
+            (None, Some(in_use)) => Finding::warning(
+                in_use.cause(),
+                "nothing, if that is this pipeline; a second reader would wait",
+            ),
+            (None, None) => Finding::note(format!(
+                "the slot {name} exists, and retains {} MB of log",
+                slot.retained_bytes.unwrap_or(0) / 1_000_000
+            )),
+        }))
+    }
+}
+
+#[async_trait]
+impl Source for PostgresSource {
+    fn provenance(&self) -> Provenance {
+        Facts::provenance(self.config.connection.database())
+    }
+
+    async fn check(&self) -> Preflight {
+        let mut preflight = Preflight::default();
+        if let Err(error) = self.inspect(&mut preflight).await {
+            preflight.findings.push(error.into());
+        }
+        preflight
+    }
+
+    async fn run(&self, context: SourceContext) -> Result<()> {
+        let SourceContext { mut output, status, stop, spool_directory } = context;
+        let (config, mut target) = (&self.config, self.target()?);
+        let connect = async {
+            let session = Session::connect(&target).await?;
+            Ok((Server::load(&session).await?, session))
+        };
+        let Some(connected) = stop.run_until_cancelled(connect).await else { return Ok(()) };
+        // Someone who is watching a terminal wants to hear of a wrong address at once.
+        let is_impatient = config.slot.temporary && !target.has_connected;
+        let (server, session) = connected
+            .map_err(|error: Error| if is_impatient { error.with_kind(ErrorKind::Stop) } else { error })?;
+        self.has_connected.store(true, Relaxed);
+        target.has_connected = true;
+
+        let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
+        let run =
+            Run { source: self, config, target, server, status, stop, spool_directory: &spool_directory };
+        run.heed(&server.findings(config))?;
+        match config.snapshot.mode {
+            SnapshotMode::InitialOnly => run.copy_only(session, &mut output).await,
+            _ => run.capture(session, &mut output).await,
+        }
+    }
+
+    async fn close(&self) -> Result<()> {
+        let slot = &self.config.slot;
+        if !(slot.temporary || slot.drop_on_stop) || !self.has_connected.load(Relaxed) {
+            return Ok(());
+        }
+        let session = Session::connect(&self.target()?).await?;
+        if slot.temporary {
+            return publication::drop_abandoned(&session, Some(&slot.name)).await;
+        }
+        for _ in 1..DROP_ATTEMPTS.0 {
+            if slot::drop_slot(&session, &slot.name).await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(DROP_ATTEMPTS.1).await;
+        }
+        slot::drop_slot(&session, &slot.name).await
+    }
+}

@@ -1,0 +1,328 @@
+//! The state machine from frames to events. It does no I/O with the server: where it needs
+//! something, it stops and says what.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use logwake_core::calendar::now_micros;
+use logwake_core::{Batch, Event, EventKind, Operation, Result, Selection, SpoolReader, Transaction};
+
+use super::facts::Facts;
+use super::large::LargeTransactions;
+use super::protocol::{Commit, Cursor, Frame, frame_at, malformed, unknown};
+use super::rows::Relation;
+use crate::catalog::WireTable;
+use crate::position::{Lsn, PartialTransaction, Position};
+
+pub(super) enum Need {
+    /// Call [`Decoder::define`] for this table.
+    Describe(WireTable),
+    /// Decode the frames of this spool, then call [`Decoder::end_replay`].
+    Replay(SpoolReader, Commit),
+    /// The batch's last event moved a row to a new key without its large values, and the copy may
+    /// have missed the row under both keys.
+    Reread,
+    /// All that committed before [`Decoder::pause_at`] is decoded.
+    Pause,
+    /// The transaction that commits here must be sent again, whole and not in segments.
+    Resend(Lsn),
+}
+
+struct OpenTransaction {
+    shared: Arc<Transaction>,
+    xid: u32,
+    commit: Lsn,
+    rows: u64,
+    /// How many of its rows an earlier run delivered, if it was under way at the checkpoint.
+    delivered_rows: Option<u64>,
+}
+
+pub(super) struct Decoder {
+    position: Position,
+    /// `None` for a table that is not captured.
+    relations: HashMap<u32, Option<Relation>>,
+    open: Option<OpenTransaction>,
+    large: LargeTransactions,
+    /// While a spool is decoded: the subtransactions to leave out.
+    replaying: Option<HashSet<u32>>,
+    message_prefixes: Selection,
+    pub pause_at: Option<Lsn>,
+    pub server_wants_reply: bool,
+}
+
+impl Decoder {
+    pub fn new(position: Position, message_prefixes: Selection, spool_directory: PathBuf) -> Self {
+        Self {
+            position,
+            relations: HashMap::new(),
+            open: None,
+            large: LargeTransactions::new(spool_directory),
+            replaying: None,
+            message_prefixes,
+            pause_at: None,
+            server_wants_reply: false,
+        }
+    }
+
+    /// The position after everything decoded so far.
+    pub fn position(&self) -> Position {
+        let Some(open) = &self.open else { return self.position };
+        let rows = open.rows.max(open.delivered_rows.unwrap_or(0));
+        Position { partial: Some(PartialTransaction { commit: open.commit, rows }), ..self.position }
+    }
+
+    pub fn open_xid(&self) -> Option<u32> {
+        self.open.as_ref().map(|open| open.xid)
+    }
+
+    /// Whether the server is in the middle of sending a transaction.
+    pub fn expects_more(&self) -> bool {
+        self.open.is_some() || self.large.is_receiving()
+    }
+
+    pub fn define(&mut self, oid: u32, relation: Option<Relation>) {
+        self.relations.insert(oid, relation);
+    }
+
+    pub fn relations(&mut self) -> impl Iterator<Item = &mut Relation> {
+        self.relations.values_mut().flatten()
+    }
+
+    pub fn extend_uneven(&mut self, until: Lsn) {
+        self.position.uneven_until = self.position.uneven_until.max(Some(until));
+    }
+
+    /// Decodes the batch's frames from `at` on, until the end or until it needs something.
+    pub fn decode(&mut self, batch: &mut Batch, at: &mut usize) -> Result<Option<Need>> {
+        let data = batch.data.clone();
+        loop {
+            if self.open.is_none() && self.is_paused_before(self.position.lsn) {
+                return Ok(Some(Need::Pause));
+            }
+            if *at == data.len() {
+                return Ok(None);
+            }
+            let (frame, end) = frame_at(&data, *at)?;
+            let need = match frame {
+                Frame::Data { tag, .. } if self.large.is_receiving() => {
+                    self.large.receive(tag, &data[*at..end])?;
+                    None
+                }
+                Frame::Data { lsn, tag, body } => self.message(lsn, tag, body, batch)?,
+                Frame::Keepalive { lsn, wants_reply } => {
+                    self.server_wants_reply |= wants_reply;
+                    // PG3: between transactions, the log up to here holds nothing more for us.
+                    if self.open.is_none() {
+                        self.position.lsn = self.position.lsn.max(lsn);
+                    }
+                    None
+                }
+                Frame::Other => None,
+            };
+            // The frame that causes a pause is decoded after it.
+            if !matches!(need, Some(Need::Pause)) {
+                *at = end;
+            }
+            if need.is_some() {
+                return Ok(need);
+            }
+        }
+    }
+
+    fn is_paused_before(&self, lsn: Lsn) -> bool {
+        self.pause_at.is_some_and(|pause| lsn >= pause)
+    }
+
+    #[inline]
+    fn message(
+        &mut self,
+        lsn: Lsn,
+        tag: u8,
+        mut body: Cursor<'_>,
+        batch: &mut Batch,
+    ) -> Result<Option<Need>> {
+        if let Some(aborted) = &self.replaying
+            && tag != b'O'
+            && aborted.contains(&body.u32()?)
+            && tag != b'R'
+        {
+            return Ok(None);
+        }
+        match tag {
+            b'I' => return self.change(Operation::Create, lsn, body, batch),
+            b'U' => return self.change(Operation::Update, lsn, body, batch),
+            b'D' => return self.change(Operation::Delete, lsn, body, batch),
+            b'B' => {
+                let (commit, time, xid) = (body.lsn()?, body.time()?, body.u32()?);
+                if self.is_paused_before(commit) {
+                    return Ok(Some(Need::Pause));
+                }
+                self.begin(xid, commit, time, lsn, batch)?;
+            }
+            b'C' => self.commit(body.commit()?, batch)?,
+            b'R' => return Ok(Some(Need::Describe(body.relation()?))),
+            b'T' => self.truncate(lsn, body, batch)?,
+            b'M' => self.log_message(body, batch)?,
+            b'O' => self.origin(body)?,
+            // A type's name. The catalog is asked by its id.
+            b'Y' => {}
+            b'S' if self.open.is_none() => self.large.start_segment(body.u32()?, body.u8()? == 1)?,
+            b'A' => self.large.abort(body.u32()?, body.u32()?),
+            b'c' => return self.large_commit(body.u32()?, body.commit()?, batch),
+            other => return Err(unknown(other)),
+        }
+        Ok(None)
+    }
+
+    fn begin(&mut self, xid: u32, commit: Lsn, time: i64, lsn: Lsn, batch: &mut Batch) -> Result<()> {
+        if self.open.is_some() {
+            return Err(malformed());
+        }
+        let facts = Facts { xid: Some(xid.into()), last_commit: self.position.last_commit, origin: None };
+        let shared = Arc::new(Transaction { id: commit.to_string(), time, facts: facts.into_values() });
+        let delivered_rows =
+            self.position.partial.filter(|partial| partial.commit == commit).map(|partial| partial.rows);
+        let event = Event::new(EventKind::Begin, batch.transaction_slot(&shared), lsn.0);
+        batch.events.push(Event { delivered: delivered_rows.is_some(), ..event });
+        self.open = Some(OpenTransaction { shared, xid, commit, rows: 0, delivered_rows });
+        Ok(())
+    }
+
+    fn commit(&mut self, commit: Commit, batch: &mut Batch) -> Result<()> {
+        let open = self.open.take().ok_or_else(malformed)?;
+        let event = Event::new(EventKind::Commit, batch.transaction_slot(&open.shared), commit.end.0);
+        batch.events.push(event);
+        self.pass(commit);
+        Ok(())
+    }
+
+    fn pass(&mut self, commit: Commit) {
+        self.position = Position {
+            lsn: self.position.lsn.max(commit.end),
+            last_commit: Some(commit.end),
+            partial: self.position.partial.filter(|partial| partial.commit > commit.start),
+            uneven_until: self.position.uneven_until.filter(|until| *until > commit.start),
+        };
+    }
+
+    fn origin(&mut self, mut body: Cursor<'_>) -> Result<()> {
+        let open = self.open.as_mut().ok_or_else(malformed)?;
+        let (lsn, name) = (body.lsn()?, body.text()?);
+        let facts = Facts {
+            xid: Some(open.xid.into()),
+            last_commit: self.position.last_commit,
+            origin: Some((name, lsn)),
+        };
+        open.shared = Arc::new(Transaction {
+            id: open.shared.id.clone(),
+            time: open.shared.time,
+            facts: facts.into_values(),
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn change(
+        &mut self,
+        operation: Operation,
+        lsn: Lsn,
+        mut body: Cursor<'_>,
+        batch: &mut Batch,
+    ) -> Result<Option<Need>> {
+        let open = self.open.as_mut().ok_or_else(malformed)?;
+        open.rows += 1;
+        let relation = self.relations.get_mut(&body.u32()?).ok_or_else(malformed)?;
+        let Some(relation) = relation.as_mut().filter(|relation| !relation.is_withheld) else {
+            return Ok(None);
+        };
+        let rows = relation.read_rows(operation, &mut body, batch)?;
+        let event =
+            Event { before: rows.before, after: rows.after, ..open.event(operation, relation, lsn, batch) };
+        let may_be_missed = rows.is_incomplete && rows.before.is_some() && !event.delivered;
+        batch.events.push(event);
+        Ok((may_be_missed && self.position.uneven_until.is_some_and(|until| open.commit < until))
+            .then_some(Need::Reread))
+    }
+
+    fn truncate(&mut self, lsn: Lsn, mut body: Cursor<'_>, batch: &mut Batch) -> Result<()> {
+        let open = self.open.as_mut().ok_or_else(malformed)?;
+        let (count, _options) = (body.u32()?, body.u8()?);
+        for _ in 0..count {
+            open.rows += 1;
+            let relation = self.relations.get(&body.u32()?).ok_or_else(malformed)?;
+            if let Some(relation) = relation.as_ref().filter(|relation| !relation.is_withheld) {
+                let event = open.event(Operation::Truncate, relation, lsn, batch);
+                batch.events.push(event);
+            }
+        }
+        Ok(())
+    }
+
+    fn log_message(&mut self, mut body: Cursor<'_>, batch: &mut Batch) -> Result<()> {
+        let (transactional, lsn) = (body.u8()? & 1 == 1, body.lsn()?);
+        let (prefix, content) = (body.terminated()?, body.counted()?);
+        let (shared, delivered) = match &self.open {
+            Some(open) if transactional => {
+                (open.shared.clone(), open.delivered_rows.is_some_and(|rows| open.rows < rows))
+            }
+            None if !transactional => {
+                self.position.lsn = self.position.lsn.max(lsn);
+                let facts = Facts { last_commit: self.position.last_commit, ..Facts::default() };
+                (
+                    Arc::new(Transaction {
+                        id: lsn.to_string(),
+                        time: now_micros(),
+                        facts: facts.into_values(),
+                    }),
+                    false,
+                )
+            }
+            _ => return Err(malformed()),
+        };
+        if self.message_prefixes.selects(&body.text_of(prefix.clone()))? {
+            let event =
+                Event::new(EventKind::Message { transactional }, batch.transaction_slot(&shared), lsn.0);
+            // Each message has a place in the log to itself, which serves as its ordinal.
+            batch.events.push(Event { after: Some(batch.start_row()), ordinal: lsn.0, delivered, ..event });
+            batch.push_value(prefix);
+            batch.push_value(content);
+        }
+        Ok(())
+    }
+
+    fn large_commit(&mut self, xid: u32, commit: Commit, batch: &mut Batch) -> Result<Option<Need>> {
+        if self.is_paused_before(commit.start) {
+            return Ok(Some(Need::Pause));
+        }
+        let transaction = self.large.commit(xid)?;
+        if transaction.is_ambiguous() {
+            return Ok(Some(Need::Resend(commit.end)));
+        }
+        if !transaction.has_changes {
+            self.position.lsn = self.position.lsn.max(commit.end);
+            return Ok(None);
+        }
+        self.begin(xid, commit.start, commit.time, commit.start, batch)?;
+        self.replaying = Some(transaction.aborted);
+        Ok(Some(Need::Replay(transaction.spool.into_reader()?, commit)))
+    }
+
+    pub fn end_replay(&mut self, commit: Commit, batch: &mut Batch) -> Result<()> {
+        self.replaying = None;
+        self.commit(commit, batch)
+    }
+}
+
+impl OpenTransaction {
+    /// The event for the row just counted. PG2: it is known by its number, never by its LSN.
+    #[inline]
+    fn event(&self, operation: Operation, relation: &Relation, lsn: Lsn, batch: &mut Batch) -> Event {
+        let kind = EventKind::Change { operation, table: batch.table_slot(&relation.table) };
+        Event {
+            ordinal: self.rows,
+            delivered: self.delivered_rows.is_some_and(|rows| self.rows <= rows),
+            ..Event::new(kind, batch.transaction_slot(&self.shared), lsn.0)
+        }
+    }
+}

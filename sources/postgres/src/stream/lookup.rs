@@ -1,0 +1,137 @@
+//! What the stream asks the database over SQL.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use logwake_core::{Batch, Cell, Column, Event, EventKind, Finding, Result, Row, RowId, State, Status};
+
+use super::rows::Relation;
+use crate::catalog::{CatalogTable, Types, WireTable};
+use crate::config::Config;
+use crate::connect::{Session, Target, identifier, literal, quoted_table};
+use crate::position::Lsn;
+use crate::server::log_end;
+use crate::watch::KnownTable;
+
+/// How long, and in how many steps, a table's description waits for its transaction to be visible.
+const VISIBILITY_WAIT: (Duration, usize) = (Duration::from_millis(50), 200);
+
+pub(super) struct Lookup<'a> {
+    pub target: &'a Target,
+    pub config: &'a Config,
+    pub status: &'a Status,
+    pub session: Session,
+}
+
+impl Lookup<'_> {
+    async fn session(&mut self) -> Result<&Session> {
+        if self.session.is_closed() {
+            self.session = Session::connect(self.target).await?;
+        }
+        Ok(&self.session)
+    }
+
+    /// `None` if the table is not captured.
+    pub async fn relation(
+        &mut self,
+        wire: WireTable,
+        xid: Option<u32>,
+        state: &State,
+    ) -> Result<Option<Relation>> {
+        if !self.config.captures(&wire.name)? {
+            return Ok(None);
+        }
+        let money_scale = self.config.money_scale;
+        let session = self.session().await?;
+        // A commit can be in the log before queries see it, and with it the table's new shape.
+        if let Some(xid) = xid {
+            let is_running = format!(
+                "EXISTS (SELECT FROM pg_locks WHERE transactionid = '{xid}' AND mode = 'ExclusiveLock')"
+            );
+            for _ in 0..VISIBILITY_WAIT.1 {
+                if !session.value::<bool>(&is_running).await? {
+                    break;
+                }
+                tokio::time::sleep(VISIBILITY_WAIT.0).await;
+            }
+        }
+        let catalog = CatalogTable::load(session, [wire.oid]).await?.pop();
+        let types =
+            Types::load(session, wire.columns.iter().map(|column| column.type_oid), money_scale).await?;
+        let earlier_keys = KnownTable::load(state, wire.oid)?.map(|known| known.keys).unwrap_or_default();
+        let key = wire.key(catalog.as_ref(), &earlier_keys);
+        if key.is_empty() && catalog.as_ref().is_some_and(|table| !table.key().is_empty()) {
+            self.status.report(&Finding::warning(
+                format!(
+                    "some changes to {} lack the columns of its present key, and are sent without a key",
+                    wire.name
+                ),
+                "publish the key's columns, or copy the table again if its key changed",
+            ));
+        }
+        let table = Arc::new(wire.describe(catalog.as_ref(), &key, &types));
+        Ok(Some(Relation { wire, table, is_withheld: false }))
+    }
+
+    /// `event` in a batch of its own, with its unchanged values read from the table. If the row has
+    /// moved on since, also the end of the log, up to which its next move needs the same care.
+    pub async fn reread(&mut self, batch: &Batch, event: &Event) -> Result<(Batch, Option<Lsn>)> {
+        let (EventKind::Change { operation, table }, Some(after)) = (event.kind, event.after) else {
+            unreachable!("only an update is read again");
+        };
+        let table = &batch.tables[table as usize];
+        let row = batch.row(after);
+        let wanted: Vec<&Column> =
+            table.columns.iter().filter(|column| row.cell(column.cell) == Cell::Unchanged).collect();
+        let condition = |column: &Column| match row.cell(column.cell) {
+            Cell::Value(value) => {
+                format!("{} = {}", identifier(&column.name), literal(&String::from_utf8_lossy(value)))
+            }
+            _ => "false".to_owned(),
+        };
+        let query = format!(
+            "SELECT {} FROM {} WHERE {} LIMIT 1",
+            wanted.iter().map(|column| identifier(&column.name)).collect::<Vec<_>>().join(", "),
+            quoted_table(&table.name),
+            table
+                .identity
+                .as_ref()
+                .unwrap_or(&table.key)
+                .iter()
+                .map(condition)
+                .collect::<Vec<_>>()
+                .join(" AND "),
+        );
+        let session = self.session().await?;
+        let found = match session.text_rows(&query).await {
+            Ok(mut rows) => rows.pop(),
+            // The table has changed since; the event says that the values are missing.
+            Err(failure) if failure.code().starts_with("42") => None,
+            Err(failure) => return Err(failure.into()),
+        };
+        let moved_on = if found.is_none() { Some(log_end(session).await?) } else { None };
+
+        let (mut repaired, mut data) = (Batch::default(), Vec::new());
+        let mut push_row = |row: Row<'_>, mut values: std::slice::Iter<'_, Option<String>>| -> RowId {
+            let id = repaired.start_row();
+            for index in 0..table.columns.len() {
+                let cell = match (row.cell(index), values.as_slice()) {
+                    (Cell::Unchanged, [_, ..]) => values
+                        .next()
+                        .and_then(Option::as_ref)
+                        .map_or(Cell::Null, |text| Cell::Value(text.as_bytes())),
+                    (cell, _) => cell,
+                };
+                repaired.push_copy(cell, &mut data);
+            }
+            id
+        };
+        let before = event.before.map(|before| push_row(batch.row(before), [].iter()));
+        let after = Some(push_row(row, found.unwrap_or_default().iter()));
+        let kind = EventKind::Change { operation, table: repaired.table_slot(table) };
+        let transaction = repaired.transaction_slot(batch.transaction(event));
+        repaired.events.push(Event { kind, transaction, before, after, ..*event });
+        repaired.data = data.into();
+        Ok((repaired, moved_on))
+    }
+}

@@ -1,0 +1,147 @@
+//! The work beside the stream: heartbeats, and a regular look at the publication, tables and slot.
+
+mod known;
+
+use std::convert::Infallible;
+
+use logwake_core::{Error, Finding, Result, State, StateChanges};
+use tokio::sync::mpsc;
+
+pub(crate) use self::known::KnownTable;
+use self::known::Partition;
+use crate::catalog::CatalogTable;
+use crate::connect::{Session, quoted_table};
+use crate::position::Position;
+use crate::publication::{Candidates, Publication};
+use crate::run::Run;
+use crate::server::log_end;
+use crate::slot::Slot;
+use crate::stream::Aside;
+
+/// Its failures are reported and tried again; they never end the stream.
+pub(crate) async fn run_beside_stream(
+    run: &Run<'_>,
+    mut state: State,
+    asides: mpsc::Sender<Aside>,
+) -> Infallible {
+    let checks = async {
+        loop {
+            let inspected = async { inspect(run, &run.connect().await?, &state).await };
+            match inspected.await {
+                Ok(changes) if changes.is_empty() => {}
+                Ok(changes) => {
+                    state.apply(&changes);
+                    // The stream's end drops the receiver together with this task.
+                    let _ = asides.send(Aside::Store(changes)).await;
+                }
+                Err(error) => report_failure(run, "cannot check the publication and the slot", &error),
+            }
+            tokio::time::sleep(run.config.check_interval).await;
+        }
+    };
+    let heartbeats = async {
+        let Some(interval) = run.config.heartbeat_interval else { return std::future::pending().await };
+        let mut session = None;
+        loop {
+            let _ = asides.send(Aside::Heartbeat).await;
+            if let Err(error) = heartbeat_query(run, &mut session).await {
+                report_failure(run, "the heartbeat query failed", &error);
+            }
+            tokio::time::sleep(interval).await;
+        }
+    };
+    tokio::select! {
+        never = checks => never,
+        never = heartbeats => never,
+    }
+}
+
+fn report_failure(run: &Run<'_>, what: &str, error: &Error) {
+    run.status.report(&Finding::warning(
+        format!("{what}: {}", error.cause()),
+        error.remedy().unwrap_or("it is tried again"),
+    ));
+}
+
+async fn heartbeat_query(run: &Run<'_>, kept: &mut Option<Session>) -> Result<()> {
+    let Some(query) = &run.config.heartbeat_query else { return Ok(()) };
+    let session = match kept.take() {
+        Some(session) => session,
+        None => run.connect().await?,
+    };
+    session.execute(query).await?;
+    *kept = Some(session);
+    Ok(())
+}
+
+/// Reports what is wrong now, and returns what there is to remember of the tables.
+pub(crate) async fn inspect(run: &Run<'_>, session: &Session, state: &State) -> Result<StateChanges> {
+    let (config, status) = (run.config, run.status);
+    let slot = Slot::load(session, &config.slot.name).await?;
+    if let Some(slot) = &slot {
+        measure_slot(run, slot);
+    }
+    let candidates = Candidates::load(session, config).await?;
+    let Some(publication) = Publication::load(session, &config.publication.name).await? else {
+        let cause = format!("the publication {} is gone, so no changes arrive", config.publication.name);
+        status
+            .report(&Finding::warning(cause, "drop the slot, and start with the snapshot mode when_needed"));
+        return Ok(StateChanges::default());
+    };
+    publication.silences(&candidates, config).iter().for_each(|finding| status.report(finding));
+
+    let tables =
+        CatalogTable::load(session, publication.captured(&candidates).map(|table| table.oid)).await?;
+    tables.iter().flat_map(key_findings).for_each(|finding| status.report(&finding));
+    let known = |table: CatalogTable| {
+        let itself =
+            candidates.all.iter().filter(|candidate| table.is_partitioned && candidate.oid == table.oid);
+        let leaves = if table.is_partitioned { candidates.leaves_of(itself) } else { Vec::new() };
+        let partitions = leaves
+            .iter()
+            .map(|leaf| (leaf.oid, Partition { name: leaf.name.clone(), storage: leaf.storage }));
+        KnownTable::new(table, partitions.collect())
+    };
+    let streamed =
+        slot.and_then(|slot| slot.confirmed).or(Position::load(state)?.map(|position| position.lsn));
+    let places = (streamed.unwrap_or_default(), log_end(session).await?);
+    let (changes, findings) = known::compare(state, tables.into_iter().map(known).collect(), places)?;
+    findings.iter().for_each(|finding| status.report(finding));
+    Ok(changes)
+}
+
+/// PG20. Invariant 9: a figure that the server does not give is NaN, not zero.
+fn measure_slot(run: &Run<'_>, slot: &Slot) {
+    let bytes = |bytes: Option<i64>| bytes.map_or(f64::NAN, |bytes| bytes as f64);
+    run.status.gauge("logwake_slot_retained_bytes").set(bytes(slot.retained_bytes));
+    run.status.gauge("logwake_slot_room_bytes").set(bytes(slot.room_bytes));
+    if slot.room_bytes.zip(slot.retained_bytes).is_some_and(|(room, retained)| room < retained / 4) {
+        run.status.report(&Finding::warning(
+            format!(
+                "the slot {} retains more than 80% of the log that the server will keep for it",
+                run.config.slot.name
+            ),
+            "let the sinks catch up, or raise max_slot_wal_keep_size",
+        ));
+    }
+}
+
+/// What a table's key and replica identity mean for its consumers (PG11, PG12).
+pub(crate) fn key_findings(table: &CatalogTable) -> Vec<Finding> {
+    let (name, mut findings) = (&table.name, Vec::new());
+    let Some(key) = table.unique_indexes.first() else { return findings };
+    if key.is_deferrable {
+        findings.push(Finding::warning(
+            format!("the key of {name} is deferrable, so two rows can share it inside a transaction, and a consumer that applies changes one by one can delete a live row"),
+            "make the key NOT DEFERRABLE, or apply each transaction's net effect",
+        ));
+    }
+    let identity = table.unique_indexes.iter().find(|index| index.is_identity);
+    if identity.is_some_and(|identity| !key.columns.iter().all(|column| identity.columns.contains(column))) {
+        findings.push(Finding::warning(
+            format!("the replica identity of {name} lacks its primary key, so native messages are keyed by the identity, and Debezium's deletes carry no real key"),
+            format!("ALTER TABLE {} REPLICA IDENTITY DEFAULT;", quoted_table(name)),
+        ));
+    }
+    findings
+}
