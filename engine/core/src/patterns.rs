@@ -83,6 +83,8 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub const EVERYTHING: Self = Self { include: Patterns(Vec::new()), exclude: Patterns(Vec::new()) };
+
     pub fn selects(&self, name: &str) -> Result<bool> {
         Ok((self.include.is_empty() || self.include.matches(name)?) && !self.exclude.matches(name)?)
     }

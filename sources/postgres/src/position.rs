@@ -80,6 +80,12 @@ impl Position {
     pub fn save(&self, changes: &mut StateChanges) {
         changes.set(Self::KEY, self);
     }
+
+    pub fn to_changes(self) -> StateChanges {
+        let mut changes = StateChanges::default();
+        self.save(&mut changes);
+        changes
+    }
 }
 
 /// The log that the position belongs to.

@@ -261,20 +261,15 @@ impl Run<'_> {
         if copies.is_empty() {
             return Ok(position);
         }
-        let store = async |position: Position, output: &mut Output| {
-            let mut changes = StateChanges::default();
-            position.save(&mut changes);
-            output.store(changes).await
-        };
         if view.is_none() {
             // Open-ended until the copy is over, in case this run does not see that.
-            store(Position { uneven_until: Some(Lsn::MAX), ..position }, output).await?;
+            output.store(Position { uneven_until: Some(Lsn::MAX), ..position }.to_changes()).await?;
         }
         self.copier().copy(copies, tables, (view, position.lsn), output).await?;
         if view.is_none() {
             position.uneven_until = Some(log_end(session).await?);
         }
-        store(position, output).await?;
+        output.store(position.to_changes()).await?;
         Ok(position)
     }
 

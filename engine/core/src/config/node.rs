@@ -47,6 +47,13 @@ impl Node {
         }
     }
 
+    pub fn items_mut(&mut self) -> &mut [Node] {
+        match &mut self.content {
+            Content::List(items) => items,
+            _ => &mut [],
+        }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         let found = self.entries().iter().find(|(known, _)| known.eq_ignore_ascii_case(key));
         found.map(|(_, node)| node)

@@ -22,6 +22,12 @@ impl Findings {
         self.push(Finding { severity: Severity::Problem, cause, remedy: None });
     }
 
+    /// The result of `read`, if that found no problem.
+    pub fn unless_wrong<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let earlier = self.0.borrow().len();
+        read().filter(|_| !self.0.borrow()[earlier..].iter().any(Finding::is_problem))
+    }
+
     pub fn into_vec(self) -> Vec<Finding> {
         self.0.into_inner()
     }

@@ -65,9 +65,9 @@ async fn connect<T, F>(target: &Target, attempt: impl Fn(Encryption) -> F) -> Re
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let timed = async |encryption| {
-        let outcome = tokio::time::timeout(CONNECT_TIMEOUT, attempt(encryption)).await;
-        outcome.unwrap_or(Err(Failure::Silent(CONNECT_TIMEOUT)))
+    let timed = |encryption| {
+        let outcome = tokio::time::timeout(CONNECT_TIMEOUT, attempt(encryption));
+        async { outcome.await.unwrap_or(Err(Failure::Silent(CONNECT_TIMEOUT))) }
     };
     let (first, second) = target.encryption_attempts();
     let outcome = match (timed(first).await, second) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use logwake_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use tokio::io::BufReader;
@@ -59,7 +60,8 @@ impl Session {
         let socket = BufReader::with_capacity(READ_BUFFER_BYTES, open_socket(target).await?);
         let mut tls = MakeRustlsConnect::new(target.tls.as_ref().clone());
         let Ok(tls) = MakeTlsConnect::<BufReader<Box<dyn Socket>>>::make_tls_connect(&mut tls, &target.host);
-        let (client, connection) = config.connect_raw(socket, tls).await?;
+        // Boxed, since the compiler cannot otherwise see that the callers' futures are `Send`.
+        let (client, connection) = config.connect_raw(socket, tls).boxed().await?;
         Ok(Self {
             client,
             connection: tokio::spawn(connection).abort_handle(),

@@ -1,0 +1,172 @@
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use logwake_core::config::Section;
+use logwake_core::{Confirmation, Error, ErrorKind, Finding, Messages, Result, Route, Sink, SinkWriter};
+
+use crate::Lines;
+use crate::sync::SyncedFile;
+
+const LINE_START: &[u8] = b"{\"topic\":";
+
+/// Appends to a file, which several pipelines may share.
+pub struct FileSink {
+    path: Arc<Path>,
+}
+
+struct Writer {
+    path: Arc<Path>,
+    output: Arc<SyncedFile>,
+    /// A pipe or a device can be neither synced nor repaired.
+    is_regular: bool,
+    lines: Lines,
+}
+
+impl FileSink {
+    pub fn read(sink: &Section<'_>) -> Self {
+        Self { path: PathBuf::from(sink.required("path").unwrap_or_default()).into() }
+    }
+
+    fn directory(&self) -> &Path {
+        self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    fn open_file(&self) -> io::Result<Writer> {
+        let is_regular = self.path.metadata().map_or(true, |metadata| metadata.is_file());
+        let file = File::options().create(true).read(is_regular).append(true).open(&self.path)?;
+        if is_regular {
+            while_locked(&file, || cut_torn_line(&file))?;
+            // Without this a power cut could lose the file's name, and with it confirmed lines.
+            File::open(self.directory())?.sync_all()?;
+        }
+        Ok(Writer {
+            path: self.path.clone(),
+            output: SyncedFile::new(file),
+            is_regular,
+            lines: Lines::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Sink<Messages> for FileSink {
+    async fn check(&self, _routes: &[Arc<Route>]) -> Vec<Finding> {
+        let tried = match self.path.metadata() {
+            // Opening a pipe would wait for its reader.
+            Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => return Vec::new(),
+            Ok(_) => File::options().append(true).open(&self.path),
+            Err(_) => tempfile::tempfile_in(self.directory()),
+        };
+        tried.err().map(|error| failure(&self.path, &error).into()).into_iter().collect()
+    }
+
+    async fn open(&self) -> Result<Box<dyn SinkWriter<Messages>>> {
+        Ok(Box::new(self.open_file().map_err(|error| failure(&self.path, &error))?))
+    }
+}
+
+#[async_trait]
+impl SinkWriter<Messages> for Writer {
+    async fn write(&mut self, messages: &Messages) -> Result<Confirmation> {
+        let (text, mut file) = (self.lines.of(messages), &self.output.file);
+        if !self.is_regular {
+            file.write_all(text).map_err(|error| failure(&self.path, &error))?;
+            return Ok(Box::pin(std::future::ready(Ok(()))));
+        }
+        let append = || {
+            let length = file.metadata()?.len();
+            // The same messages are written again after a failure, so none of them may stay.
+            file.write_all(text).or_else(|error| file.set_len(length).and(Err(error)))
+        };
+        while_locked(&self.output.file, append).map_err(|error| failure(&self.path, &error))?;
+        let (synced, path) = (self.output.clone().sync_later(), self.path.clone());
+        Ok(Box::pin(async move { synced.await.map_err(|error| failure(&path, &error)) }))
+    }
+}
+
+/// Keeps one writer's repair from cutting into another's lines.
+fn while_locked(file: &File, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    file.lock()?;
+    work().and(file.unlock())
+}
+
+/// Removes what a crash left of a last line. It was never confirmed, so it will be written again.
+fn cut_torn_line(file: &File) -> io::Result<()> {
+    let length = file.metadata()?.len();
+    let (mut block, mut end) = (vec![0; 64 << 10], length);
+    while end > 0 {
+        let start = end.saturating_sub(block.len() as u64);
+        let block = &mut block[..(end - start) as usize];
+        file.read_exact_at(block, start)?;
+        let newline = memchr::memrchr(b'\n', block);
+        end = start + newline.map_or(0, |index| index as u64 + 1);
+        if newline.is_some() {
+            break;
+        }
+    }
+    if end == length {
+        return Ok(());
+    }
+    let torn = &mut block[..LINE_START.len().min((length - end) as usize)];
+    file.read_exact_at(torn, end)?;
+    // A power cut can leave zeros in place of the bytes that were not synced.
+    if torn.iter().zip(LINE_START).any(|(found, ours)| found != ours && *found != 0) {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "it ends in text that logwake did not write"));
+    }
+    tracing::info!("removed a torn last line of {} bytes from the output file", length - end);
+    file.set_len(end)
+}
+
+fn failure(path: &Path, error: &io::Error) -> Error {
+    use io::ErrorKind as Io;
+    let (kind, remedy) = match error.kind() {
+        Io::NotFound | Io::NotADirectory => (ErrorKind::Stop, "create its directory, or correct the path"),
+        Io::PermissionDenied
+        | Io::IsADirectory
+        | Io::InvalidData
+        | Io::InvalidInput
+        | Io::InvalidFilename => (ErrorKind::Stop, "name a file of its own that this user may write to"),
+        Io::BrokenPipe => (ErrorKind::Stop, "start its reader, and then logwake"),
+        _ => (ErrorKind::Retry, "make room on its disk; nothing is lost meanwhile"),
+    };
+    Error::new(kind, format!("cannot write to {}: {error}", path.display())).with_remedy(remedy)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn repaired(content: &[u8]) -> io::Result<Vec<u8>> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(content)?;
+        cut_torn_line(file.as_file())?;
+        std::fs::read(file.path())
+    }
+
+    #[test]
+    fn a_crash_at_any_byte_leaves_only_whole_lines() {
+        let line = |size| format!("{{\"topic\":\"t\",\"value\":\"{}\"}}\n", "x".repeat(size));
+        let lines = [line(1), line(200_000), line(3)];
+        let (content, mut random) = (lines.concat(), fastrand::Rng::with_seed(7));
+        let cuts = (0..40).chain(content.len() - 40..=content.len());
+        for cut in cuts.chain((0..40).map(|_| random.usize(..content.len()))) {
+            let whole = content[..cut].rfind('\n').map_or(0, |index| index + 1);
+            assert!(
+                repaired(&content.as_bytes()[..cut]).unwrap() == content.as_bytes()[..whole],
+                "cut at {cut}"
+            );
+        }
+    }
+
+    #[test]
+    fn someone_elses_text_is_not_cut() {
+        assert_eq!(
+            repaired(b"notes\nwithout a last newline").unwrap_err().kind(),
+            io::ErrorKind::InvalidData
+        );
+    }
+}

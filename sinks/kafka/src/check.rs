@@ -1,0 +1,101 @@
+//! The preflight of a Kafka sink.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use logwake_core::{Finding, Result, Route};
+use rdkafka::ClientConfig;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use rdkafka::producer::{Producer, ThreadedProducer};
+
+use crate::client::{Context, REQUEST_TIMEOUT};
+use crate::config::Config;
+use crate::topics::{collision, without_auto_creation};
+
+const CLEANUP_POLICY: &str = "cleanup.policy";
+
+pub(crate) async fn findings(config: Arc<Config>, routes: &[Arc<Route>]) -> Result<Vec<Finding>> {
+    let client = without_auto_creation(&config.client()?);
+    let mut findings: Vec<Finding> = weak_delivery(&client).into_iter().collect();
+    let existing = existing_topics(&client, &config.brokers).await.unwrap_or_else(|error| {
+        findings.push(error.into());
+        Vec::new()
+    });
+    let mut subject_of_topic = HashMap::new();
+    for route in routes {
+        let others = existing.iter().map(String::as_str).chain(subject_of_topic.keys().copied());
+        findings.extend(collision(route, others).map(Finding::from));
+        if let Some(other) = subject_of_topic.insert(route.topic.as_str(), &route.subject) {
+            findings.push(Finding::warning(
+                format!(
+                    "{other} and {} share the topic {}, where equal keys replace each other",
+                    route.subject, route.topic
+                ),
+                "leave out or rename one of the tables",
+            ));
+        }
+    }
+    for route in routes.iter().filter(|route| !route.keyed) {
+        let policy = match existing.contains(&route.topic) {
+            true => cleanup_policy(&client, &route.topic).await?,
+            false => {
+                let settings = config.rule_for(&route.topic)?.into_iter().flat_map(|rule| &rule.config);
+                Some(
+                    settings
+                        .filter(|(name, _)| name == CLEANUP_POLICY)
+                        .map(|(_, value)| value.as_str())
+                        .collect(),
+                )
+            }
+        };
+        findings.extend(keyless_finding(route, policy));
+    }
+    Ok(findings)
+}
+
+pub(crate) fn weak_delivery(client: &ClientConfig) -> Option<Finding> {
+    let acks = client.get("acks").filter(|acks| !acks.eq_ignore_ascii_case("all") && *acks != "-1")?;
+    Some(Finding::warning(
+        format!("with acks={acks}, a broker's failure can lose changes"),
+        "remove the setting",
+    ))
+}
+
+async fn existing_topics(client: &ClientConfig, brokers: &str) -> Result<Vec<String>> {
+    // Its thread takes in the brokers' errors, which say why there is no answer.
+    let producer: ThreadedProducer<Context> = Context::create(client)?;
+    let brokers = brokers.to_owned();
+    let list = move || match producer.client().fetch_metadata(None, REQUEST_TIMEOUT) {
+        Ok(metadata) => Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect()),
+        Err(error) => Err(producer.context().unreachable(&brokers, &error)),
+    };
+    tokio::task::spawn_blocking(list).await.map_err(|error| logwake_core::Error::stop(error.to_string()))?
+}
+
+async fn cleanup_policy(client: &ClientConfig, topic: &str) -> Result<Option<String>> {
+    let admin: AdminClient<Context> = Context::create(client)?;
+    let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
+    let topic = ResourceSpecifier::Topic(topic);
+    let request = admin.describe_configs([&topic], &options);
+    let described = request.await.ok().and_then(|mut topics| topics.pop()?.ok());
+    Ok(described.and_then(|topic| topic.get(CLEANUP_POLICY)?.value.clone()))
+}
+
+/// SK6. Invariant 9: a policy that could not be read is not taken as fine.
+fn keyless_finding(route: &Route, policy: Option<String>) -> Option<Finding> {
+    let Route { subject, topic, .. } = route;
+    let remedy = "give the table a key, or give the topic cleanup.policy=delete";
+    match policy {
+        Some(policy) if !policy.contains("compact") => None,
+        Some(_) => Some(Finding::problem(
+            format!("{subject} has no key, which the compacted topic {topic} needs"),
+            remedy,
+        )),
+        None => Some(Finding::warning(
+            format!(
+                "{subject} has no key, and it is unknown whether the topic {topic} is compacted and needs one"
+            ),
+            remedy,
+        )),
+    }
+}

@@ -1,0 +1,128 @@
+//! Reads a definition's settings and wires its source, steps and sinks together.
+
+use std::sync::Arc;
+
+use logwake_core::config::{Findings, Section};
+use logwake_core::{
+    Batch, Destination, Error, ErrorKind, Finding, HeaderForm, Messages, Pipeline, Result, Sink, Source,
+    Status, Target,
+};
+use logwake_transforms::{Format, MessagePlan, steps};
+
+use crate::config::Definition;
+use crate::connectors::{SINKS, SOURCES};
+
+const MAX_ID_BYTES: usize = 200;
+
+/// A sink before it has a plan.
+pub(crate) enum AnySink {
+    Messages(Arc<dyn Sink<Messages>>, HeaderForm),
+    Changes(Arc<dyn Sink<Arc<Batch>>>),
+}
+
+pub(crate) struct Assembly {
+    /// The parts whose settings are right, so that a check can go on to their servers. There is
+    /// none without a source.
+    pub pipeline: Option<Pipeline>,
+    pub findings: Vec<Finding>,
+}
+
+impl Assembly {
+    /// `own_sink` is one of the calling program's, beside those that the definition names.
+    pub fn new(definition: &Definition, own_sink: Option<(&str, AnySink)>) -> Self {
+        let findings = Findings::default();
+        definition.findings.iter().for_each(|finding| findings.push(finding.clone()));
+        let root = Section::root(&definition.tree, &findings);
+        let id = read_id(&root, None);
+        let source = findings.unless_wrong(|| read_source(&root.section("source"), &id));
+        let (steps, format) = (steps::read(&root), Format::read(&root, &id));
+
+        let mut sinks: Vec<_> = own_sink.map(|(id, sink)| (id.to_owned(), sink)).into_iter().collect();
+        let sections = root.sections("sinks");
+        if sections.is_empty() && sinks.is_empty() && !definition.findings.iter().any(Finding::is_problem) {
+            findings.push(Finding::problem(
+                "the pipeline has no sink",
+                "list one under sinks, or give --sink URL",
+            ));
+        }
+        for section in sections {
+            let sink = findings.unless_wrong(|| read_sink(section, &sinks));
+            sinks.extend(sink);
+        }
+        drop(root);
+
+        let pipeline = source.filter(|_| !definition.has_doubtful_source).map(|source| {
+            let destination = |(id, sink)| {
+                let target = match sink {
+                    AnySink::Changes(sink) => Target::Changes(sink),
+                    AnySink::Messages(sink, headers) => {
+                        let plan = MessagePlan::new(format.clone(), source.provenance(), headers);
+                        Target::Messages { plan: Arc::new(plan), sink }
+                    }
+                };
+                Destination { id, target }
+            };
+            let destinations = sinks.into_iter().map(destination).collect();
+            Pipeline { source, steps: steps.into(), destinations, status: Arc::new(Status::new(id)) }
+        });
+        Self { pipeline, findings: findings.into_vec() }
+    }
+
+    /// The pipeline, or every problem with its settings in one error.
+    pub fn into_pipeline(self) -> Result<Pipeline> {
+        Finding::refuse_problems(&self.findings, ErrorKind::Config)?;
+        let pipeline = self.pipeline.ok_or_else(|| Error::config("the pipeline has no source"))?;
+        self.findings.iter().for_each(|finding| pipeline.status.report(finding));
+        Ok(pipeline)
+    }
+}
+
+fn read_id(section: &Section<'_>, default: Option<&str>) -> String {
+    let id = if default.is_some() { section.text("id") } else { section.required("id") };
+    let id = id.as_deref().or(default).unwrap_or("pipeline").trim();
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.chars().any(char::is_control) {
+        section.refuse("id", format_args!("must be one line of 1 to {MAX_ID_BYTES} bytes"));
+    }
+    id.to_owned()
+}
+
+fn read_source(source: &Section<'_>, id: &str) -> Option<Arc<dyn Source>> {
+    let by_scheme =
+        SOURCES.iter().flat_map(|kind| kind.url_schemes.iter().map(move |scheme| (*scheme, kind)));
+    let by_scheme: Vec<_> = by_scheme.collect();
+    let kind = if source.has("type") {
+        source.choice("type", &by_scheme)
+    } else {
+        let url = source.text("url");
+        let scheme = url.as_deref().and_then(|url| Some(url.trim().split_once("://")?.0));
+        let found = by_scheme
+            .iter()
+            .find(|(known, _)| scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case(known)));
+        let starts = SOURCES.iter().map(|kind| format!("{}://", kind.name)).collect::<Vec<_>>().join(" or ");
+        match (found, url) {
+            (None, Some(_)) => source.refuse("url", format_args!("must start with {starts}")),
+            (None, None) if !source.has("url") => {
+                source.refuse("url", "is required, or else type, host and user")
+            }
+            _ => {}
+        }
+        found.map(|(_, kind)| *kind)
+    };
+    if kind.is_none() {
+        source.ignore_rest();
+    }
+    Some((kind?.read)(source, id))
+}
+
+fn read_sink(sink: Section<'_>, earlier: &[(String, AnySink)]) -> Option<(String, AnySink)> {
+    let kinds: Vec<_> = SINKS.iter().map(|kind| (kind.name, kind)).collect();
+    let Some(kind) = sink.required("type").and_then(|_| sink.choice("type", &kinds)) else {
+        sink.ignore_rest();
+        return None;
+    };
+    let id = read_id(&sink, Some(kind.name));
+    if earlier.iter().any(|(other, _)| *other == id) {
+        sink.refuse("id", format_args!("another sink has the id {id}"));
+    }
+    Some((id, AnySink::Messages((kind.read)(&sink), kind.header_form)))
+}

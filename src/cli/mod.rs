@@ -1,0 +1,113 @@
+//! The `logwake` command.
+
+mod check;
+mod console;
+mod progress;
+mod run;
+mod tail;
+mod tail_display;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use logwake_core::{Error, ErrorKind, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::console::Console;
+use crate::config::Definition;
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+
+/// Change data capture: copy a database's tables, follow its log, and deliver every change.
+#[derive(Parser)]
+#[command(name = "logwake", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log: error, warn, info or debug
+    #[arg(long, global = true, env = "LOGWAKE_LOG", default_value = "info", value_name = "LEVEL")]
+    log: tracing::Level,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a database's changes; needs no config and leaves nothing behind
+    Tail(tail::Tail),
+    /// Run pipelines until they are stopped
+    Run(run::Run),
+    /// List every problem of a pipeline, each with its remedy; changes nothing
+    Check {
+        /// A native YAML pipeline, a Kafka Connect connector JSON, or a .properties file
+        file: PathBuf,
+        #[command(flatten)]
+        sinks: Sinks,
+    },
+}
+
+#[derive(Args)]
+struct Sinks {
+    /// Deliver to stdout, file:PATH or kafka://HOST:PORT, in place of the file's sinks; may be repeated
+    #[arg(long = "sink", env = "LOGWAKE_SINK", hide_env_values = true, value_name = "URL")]
+    urls: Vec<String>,
+}
+
+impl Sinks {
+    fn load(&self, file: &Path) -> Result<Definition> {
+        let mut definition = Definition::load(file)?;
+        self.urls.iter().for_each(|url| definition.add_sink(url));
+        Ok(definition)
+    }
+}
+
+pub fn command_line() -> ExitCode {
+    let Arguments { command, log } = Arguments::parse();
+    let console = Console::install(log, matches!(command, Command::Run(_)));
+    let work = async {
+        match command {
+            Command::Tail(tail) => tail.execute(&console).await,
+            Command::Run(run) => run.execute(&console).await,
+            Command::Check { file, sinks } => Ok(check::execute(&sinks.load(&file)?).await),
+        }
+    };
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+        let outcome = runtime.block_on(work);
+        runtime.shutdown_background();
+        outcome
+    });
+    let outcome = outcome.unwrap_or_else(|error| Err(Error::stop(format!("cannot start: {error}"))));
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        exit_code(&error)
+    }))
+}
+
+fn exit_code(error: &Error) -> u8 {
+    if error.kind() == ErrorKind::Config { BAD_USAGE } else { FAILED }
+}
+
+/// Fires at Ctrl-C or SIGTERM. A second one ends the process at once, which is as safe as a crash.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let listen =
+        |kind| signal(kind).map_err(|error| Error::stop(format!("cannot listen for signals: {error}")));
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let stop = CancellationToken::new();
+    let asked = stop.clone();
+    tokio::spawn(async move {
+        let mut first = None;
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            asked.cancel();
+            // A wrapper script may pass on the very signal that the terminal sent to both of us.
+            if first.get_or_insert_with(std::time::Instant::now).elapsed().as_secs() > 0 {
+                std::process::exit(FAILED.into());
+            }
+        }
+    });
+    Ok(stop)
+}

@@ -1,0 +1,79 @@
+//! Debezium Server's `application.properties`, respelt as a connector's.
+
+use logwake_core::{Error, Result};
+
+use super::Definition;
+use super::connect::{self, Properties, value_of};
+
+const SINK_TYPE: &str = "debezium.sink.type";
+const JSON_CONVERTER: &str = "org.apache.kafka.connect.json.JsonConverter";
+const PARTS: [&str; 3] = ["key", "value", "header"];
+
+/// Translates the properties of Debezium Server, or else those of a connector.
+pub(super) fn or_connector(written: Properties) -> Result<Definition> {
+    if !written.iter().any(|(key, _)| key.to_ascii_lowercase().starts_with("debezium.")) {
+        return connect::translate(&written);
+    }
+    // What holds for all parts of a message comes first, so that a part's own setting wins.
+    let (mut general, mut own) =
+        (vec![("header.converter".to_owned(), JSON_CONVERTER.to_owned())], Vec::new());
+    for (key, value) in &written {
+        let (lower, value) = (key.to_ascii_lowercase(), with_references(value, &written));
+        let after = |prefix: &str| lower.starts_with(prefix).then(|| &key[prefix.len()..]);
+        if let Some(name) = after("debezium.source.") {
+            own.push((name.to_owned(), value));
+        } else if let Some(name) = after("debezium.format.") {
+            let (part, setting) = name.split_once('.').unwrap_or((name, ""));
+            if !PARTS.contains(&part.to_ascii_lowercase().as_str()) {
+                let parts =
+                    if name.eq_ignore_ascii_case("schemas.enable") { &PARTS[..] } else { &PARTS[..2] };
+                general.extend(parts.iter().map(|part| (format!("{part}.converter.{name}"), value.clone())));
+            } else if !setting.is_empty() {
+                own.push((format!("{part}.converter.{setting}"), value));
+            } else if !value.trim().eq_ignore_ascii_case("json") {
+                return Err(Error::config(format!("{key}: only json is supported")));
+            }
+        } else if lower.starts_with("debezium.transforms") || lower.starts_with("debezium.predicates") {
+            own.push((key["debezium.".len()..].to_owned(), value));
+        } else if is_wanted(&lower, &written) {
+            own.push((key.clone(), value));
+        }
+    }
+    let mut definition = connect::translate(&[general, own].concat())?;
+    if let Some(name) = value_of(&written, SINK_TYPE) {
+        definition.use_sink_of_type(name, SINK_TYPE);
+    }
+    Ok(definition)
+}
+
+/// Settings of other sinks than Kafka mean nothing to it, and a property that others refer to is a variable.
+fn is_wanted(key: &str, all: &Properties) -> bool {
+    let is_variable =
+        || all.iter().any(|(_, value)| value.to_ascii_lowercase().contains(&format!("${{{key}}}")));
+    if key.starts_with("debezium.sink.") {
+        key.starts_with("debezium.sink.kafka.producer.")
+    } else {
+        !is_variable()
+    }
+}
+
+/// `${NAME}` and `${NAME:default}` stand for another property or for an environment variable.
+fn with_references(value: &str, all: &Properties) -> String {
+    let (mut respelt, mut rest) = (String::new(), value);
+    while let Some((before, (reference, after))) =
+        rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
+    {
+        let (name, default) =
+            reference.split_once(':').map_or((reference, None), |(name, value)| (name, Some(value)));
+        let variable = name.to_ascii_uppercase().replace(['.', '-'], "_");
+        respelt += before;
+        respelt += &match (value_of(all, name).filter(|other| other.len() < 4096), default) {
+            _ if matches!(name, "env" | "file" | "dir") => format!("${{{reference}}}"),
+            (Some(other), _) => other.to_owned(),
+            (None, Some(default)) => format!("${{env:{variable}:-{default}}}"),
+            (None, None) => format!("${{env:{variable}}}"),
+        };
+        rest = after;
+    }
+    respelt + rest
+}

@@ -1,0 +1,87 @@
+//! From a file or from flags to the native tree of a pipeline.
+
+mod connect;
+mod debezium_server;
+mod json;
+#[cfg(test)]
+mod manual;
+mod sink_url;
+mod yaml;
+
+use std::path::Path;
+
+use logwake_core::config::{Node, parse_properties, read_text};
+use logwake_core::{Finding, Result};
+
+pub(crate) const DEFAULT_DATA_DIR: &str = "logwake-data";
+/// Far deeper than any setting lies.
+const MAX_DEPTH: usize = 16;
+
+/// A pipeline as it was written, in native terms and not yet validated.
+#[derive(Clone, Default)]
+pub(crate) struct Definition {
+    pub tree: Node,
+    pub findings: Vec<Finding>,
+    /// A setting that may have been about the source's connection was not understood.
+    pub has_doubtful_source: bool,
+    /// By type of sink, the settings that a Debezium config has for it.
+    sink_settings: Node,
+    has_url_sinks: bool,
+}
+
+impl Definition {
+    pub fn new(id: &str, source_url: &str) -> Self {
+        let source = Node::map("", [("url", Node::text("", source_url))]);
+        Self::native(Node::map("", [("id", Node::text("", id)), ("source", source)]))
+    }
+
+    fn native(tree: Node) -> Self {
+        Self { tree, ..Self::default() }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let loaded = match extension.to_str() {
+            Some("properties") => parse_properties(&text).and_then(debezium_server::or_connector),
+            Some("json") => json::parse(&text).and_then(Self::of_document),
+            _ => yaml::parse(&text).and_then(Self::of_document),
+        };
+        loaded.map_err(|error| error.about(path.display()))
+    }
+
+    fn of_document(document: Node) -> Result<Self> {
+        match connect::properties_of(&document) {
+            Some(properties) => connect::translate(&properties?),
+            None => Ok(Self::native(document)),
+        }
+    }
+
+    /// Sets the setting at a dotted path.
+    pub fn set(&mut self, path: &str, value: &str) {
+        *self.tree.at(path) = Node::text("", value);
+    }
+
+    pub fn add_table(&mut self, table: &str) {
+        self.tree.at("source.tables").push(Node::text("", table));
+    }
+
+    /// Adds a sink by its URL. The first one takes the place of the file's sinks.
+    pub fn add_sink(&mut self, url: &str) {
+        if !std::mem::replace(&mut self.has_url_sinks, true) && self.tree.remove("sinks").is_some() {
+            self.findings.push(Finding::note("the sinks given by URL take the place of the file's"));
+        }
+        let sinks = self.tree.entry("sinks");
+        let id = match sinks.items_mut().len() {
+            0 => "sink".to_owned(),
+            earlier => format!("sink{}", earlier + 1),
+        };
+        match sink_url::parse(url, &self.sink_settings) {
+            Ok(mut sink) => {
+                *sink.entry("id") = Node::text("", id);
+                sinks.push(sink);
+            }
+            Err(error) => self.findings.push(error.into()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The one place that knows the sources and sinks by name.
+
+use std::sync::Arc;
+
+use logwake_core::config::Section;
+use logwake_core::config::debezium::Setting;
+use logwake_core::{HeaderForm, Messages, Sink, Source};
+
+#[derive(Clone)]
+pub(crate) struct SourceKind {
+    pub name: &'static str,
+    pub url_schemes: &'static [&'static str],
+    pub debezium_class: &'static str,
+    pub debezium_settings: &'static [Setting],
+    /// Reads the source of the pipeline with this id.
+    pub read: fn(&Section<'_>, &str) -> Arc<dyn Source>,
+}
+
+#[derive(Clone)]
+pub(crate) struct SinkKind {
+    pub name: &'static str,
+    /// The setting that the rest of a URL `name:…` gives, and the map that takes its query.
+    pub url_settings: (Option<&'static str>, Option<&'static str>),
+    pub header_form: HeaderForm,
+    pub debezium_settings: &'static [Setting],
+    pub read: fn(&Section<'_>) -> Arc<dyn Sink<Messages>>,
+}
+
+pub(crate) const SOURCES: &[SourceKind] = &[
+    #[cfg(feature = "postgres")]
+    SourceKind {
+        name: "postgres",
+        url_schemes: &["postgres", "postgresql"],
+        debezium_class: "io.debezium.connector.postgresql.PostgresConnector",
+        debezium_settings: logwake_postgres::DEBEZIUM_SETTINGS,
+        read: |source, id| {
+            Arc::new(logwake_postgres::PostgresSource::new(logwake_postgres::Config::read(source, id)))
+        },
+    },
+];
+
+pub(crate) const SINKS: &[SinkKind] = &[
+    #[cfg(feature = "file")]
+    SinkKind {
+        name: "stdout",
+        url_settings: (None, None),
+        header_form: HeaderForm::Json,
+        debezium_settings: &[],
+        read: |_| Arc::new(logwake_file::StdoutSink),
+    },
+    #[cfg(feature = "file")]
+    SinkKind {
+        name: "file",
+        url_settings: (Some("path"), None),
+        header_form: HeaderForm::Json,
+        debezium_settings: &[],
+        read: |sink| Arc::new(logwake_file::FileSink::read(sink)),
+    },
+    #[cfg(feature = "kafka")]
+    SinkKind {
+        name: "kafka",
+        url_settings: (Some("brokers"), Some("producer")),
+        header_form: HeaderForm::Configured,
+        debezium_settings: logwake_kafka::DEBEZIUM_SETTINGS,
+        read: |sink| Arc::new(logwake_kafka::KafkaSink::read(sink)),
+    },
+];

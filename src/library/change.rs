@@ -1,0 +1,110 @@
+//! Changes as the embedding program reads them. They borrow their batch, and decode on demand.
+
+use logwake_core::{Batch, Cell, Column, Event, EventKind, Operation, RowId, Table, Value};
+
+use super::Error;
+
+/// What happened to one row, or to a whole table in a truncate.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    batch: &'a Batch,
+    event: &'a Event,
+    table: &'a Table,
+    operation: Operation,
+}
+
+/// A row before or after a change.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    table: &'a Table,
+    cells: logwake_core::Row<'a>,
+}
+
+/// What a row has for a column.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Field<'a> {
+    /// The value, which may be [`Value::Null`].
+    Value(Value<'a>),
+    /// An update left this large value as it was, and the log does not repeat it. Keep yours.
+    Unchanged,
+    /// The log holds only the identifying columns of this old row.
+    Unknown,
+}
+
+impl<'a> Change<'a> {
+    pub(super) fn all_of(batch: &'a Batch) -> impl Iterator<Item = Self> {
+        batch.events.iter().filter_map(move |event| match event.kind {
+            EventKind::Change { operation, table } if !event.delivered => {
+                Some(Self { batch, event, table: &batch.tables[table as usize], operation })
+            }
+            _ => None,
+        })
+    }
+
+    /// Names this change for ever: when the log is replayed, it comes with the same id.
+    pub fn id(&self) -> String {
+        format!("{}:{}", self.batch.transaction(self.event).id, self.event.ordinal)
+    }
+
+    /// What happened.
+    pub fn operation(&self) -> Operation {
+        self.operation
+    }
+
+    /// The table's schema, or its database where there are no schemas.
+    pub fn namespace(&self) -> &'a str {
+        &self.table.name.namespace
+    }
+
+    /// The table's own name.
+    pub fn table(&self) -> &'a str {
+        &self.table.name.name
+    }
+
+    /// The names of the columns that identify a row. None do in a table without a key.
+    pub fn key_columns(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.table.identity.as_ref().unwrap_or(&self.table.key).iter().map(|column| column.name.as_str())
+    }
+
+    /// The old row of a delete, and of an update where the log has it, as when the key changes.
+    pub fn before(&self) -> Option<Row<'a>> {
+        self.row(self.event.before)
+    }
+
+    /// The row that was read, inserted or updated.
+    pub fn after(&self) -> Option<Row<'a>> {
+        self.row(self.event.after)
+    }
+
+    fn row(&self, row: Option<RowId>) -> Option<Row<'a>> {
+        row.map(|row| Row { table: self.table, cells: self.batch.row(row) })
+    }
+}
+
+impl<'a> Row<'a> {
+    /// The names of the row's columns, in the table's order.
+    pub fn columns(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.table.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// The field of the column `name`. It is an error if the row has no such column.
+    pub fn get(&self, name: &str) -> Result<Field<'a>, Error> {
+        let Table { columns, key, identity, name: table } = self.table;
+        let column =
+            columns.iter().chain(key).chain(identity.iter().flatten()).find(|column| column.name == name);
+        let column = column.ok_or_else(|| logwake_core::Error::stop(format!("it has no column {name}")));
+        column
+            .and_then(|column| self.field(column))
+            .map_err(|error| Error(error.about(format_args!("table {table}"))))
+    }
+
+    fn field(&self, column: &Column) -> logwake_core::Result<Field<'a>> {
+        Ok(match self.cells.cell(column.cell) {
+            Cell::Value(wire) => Field::Value(column.read(wire).map_err(|bad| bad.in_column(&column.name))?),
+            Cell::Null => Field::Value(column.edited(Value::Null)),
+            Cell::Unchanged => Field::Unchanged,
+            Cell::Unknown => Field::Unknown,
+        })
+    }
+}

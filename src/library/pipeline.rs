@@ -1,0 +1,103 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use logwake_core::{MemoryStore, StateStore};
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, Subscription};
+use crate::assemble::{AnySink, Assembly};
+use crate::config::Definition;
+
+/// The settings of a pipeline. They are checked when it starts.
+#[derive(Clone)]
+#[must_use]
+pub struct Pipeline {
+    definition: Definition,
+    data_dir: Option<PathBuf>,
+}
+
+impl Pipeline {
+    /// A pipeline that reads every table of the database at `source_url`.
+    pub fn new(id: &str, source_url: &str) -> Self {
+        Self::of(Definition::new(id, source_url))
+    }
+
+    /// A pipeline from any file that `logwake run` takes.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Definition::load(path.as_ref()).map(Self::of).map_err(Error)
+    }
+
+    fn of(definition: Definition) -> Self {
+        Self { definition, data_dir: Some(crate::config::DEFAULT_DATA_DIR.into()) }
+    }
+
+    /// Adds an entry to the list of tables, such as `public.orders` or `sales.*`.
+    pub fn table(mut self, table: &str) -> Self {
+        self.definition.add_table(table);
+        self
+    }
+
+    /// Sets a setting of the YAML form by its path, such as `source.snapshot.mode`.
+    pub fn set(mut self, path: &str, value: &str) -> Self {
+        self.definition.set(path, value);
+        self
+    }
+
+    /// Adds a sink by its URL, as `--sink` does.
+    pub fn sink(mut self, url: &str) -> Self {
+        self.definition.add_sink(url);
+        self
+    }
+
+    /// Where checkpoints are kept, in place of `./logwake-data`. Each running pipeline needs its own.
+    pub fn data_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(path.into());
+        self
+    }
+
+    /// Keeps nothing: no data directory, and no slot once the pipeline ends. Each start is a first one.
+    pub fn temporary(mut self) -> Self {
+        self.data_dir = None;
+        self.set("source.slot.temporary", "true")
+    }
+
+    /// Delivers to the sinks until `stop` resolves, and then stops cleanly. It needs a Tokio runtime.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let token = CancellationToken::new();
+        let mut running = std::pin::pin!(self.start(None, token.clone()).map_err(Error)?);
+        tokio::select! {
+            ended = &mut running => return ended.map_err(Error),
+            () = stop => token.cancel(),
+        }
+        running.await.map_err(Error)
+    }
+
+    /// Starts the pipeline on the current Tokio runtime, with the caller as one more sink.
+    pub fn subscribe(self) -> Result<Subscription, Error> {
+        Subscription::start(|sink, stop| self.start(Some(("subscription", sink)), stop)).map_err(Error)
+    }
+
+    fn start(
+        self,
+        own_sink: Option<(&str, AnySink)>,
+        stop: CancellationToken,
+    ) -> logwake_core::Result<impl Future<Output = logwake_core::Result<()>> + use<>> {
+        let pipeline = Assembly::new(&self.definition, own_sink).into_pipeline()?;
+        let (store, spool_directory) = open_store(self.data_dir.as_deref())?;
+        Ok(async move { pipeline.run(store.as_ref(), spool_directory, &stop).await })
+    }
+}
+
+fn open_store(data_dir: Option<&Path>) -> logwake_core::Result<(Arc<dyn StateStore>, PathBuf)> {
+    match data_dir {
+        None => Ok((Arc::new(MemoryStore::default()), std::env::temp_dir())),
+        #[cfg(feature = "rocksdb")]
+        Some(path) => {
+            let store = logwake_state::RocksStore::open(path)?;
+            Ok((Arc::new(store.clone()), store.spool_directory()))
+        }
+        #[cfg(not(feature = "rocksdb"))]
+        Some(_) => Err(logwake_core::Error::config("this build has no store for checkpoints")
+            .with_remedy("enable the feature rocksdb, or make the pipeline temporary")),
+    }
+}
