@@ -24,6 +24,7 @@ mod cli;
 mod config;
 mod connectors;
 mod library;
+mod storage;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

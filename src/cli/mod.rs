@@ -62,6 +62,7 @@ impl Sinks {
     }
 }
 
+/// The whole of the binary. It is no part of the public API.
 pub fn command_line() -> ExitCode {
     let Arguments { command, log } = Arguments::parse();
     let console = Console::install(log, matches!(command, Command::Run(_)));

@@ -6,12 +6,11 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use logwake_api::Api;
 use logwake_core::{Error, ErrorKind, Finding, Pipeline, Result};
-use logwake_state::RocksStore;
 
 use super::console::Console;
 use super::{Sinks, exit_code, progress, stop_on_signal};
 use crate::assemble::Assembly;
-use crate::config::DEFAULT_DATA_DIR;
+use crate::storage::{DEFAULT_DATA_DIR, Storage};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -36,13 +35,13 @@ impl Run {
     pub async fn execute(self, console: &Console) -> Result<u8> {
         let stop = stop_on_signal()?;
         let pipelines = self.pipelines()?;
-        let store = RocksStore::open(&self.data_dir)?;
+        let storage = Storage::open(&self.data_dir)?;
         let api = Api::bind(self.listen).await?;
         tokio::spawn(api.serve(pipelines.iter().map(|pipeline| pipeline.status.clone()).collect()));
 
         let run = async |pipeline: &Pipeline| {
             let ended = tokio::select! {
-                ended = pipeline.run(&store, store.spool_directory(), &stop) => ended,
+                ended = storage.run(pipeline, &stop) => ended,
                 never = progress::show(&pipeline.status, console) => match never {},
             };
             let id = pipeline.status.pipeline();

@@ -3,9 +3,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use clap::Args;
-use logwake_core::{
-    Confirmation, Error, Finding, HeaderForm, MemoryStore, Messages, Result, Route, Sink, SinkWriter,
-};
+use logwake_core::{Confirmation, Error, Finding, HeaderForm, Messages, Result, Route, Sink, SinkWriter};
 use logwake_file::Lines;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +11,7 @@ use super::console::Console;
 use super::{progress, stop_on_signal, tail_display};
 use crate::assemble::{AnySink, Assembly};
 use crate::config::Definition;
+use crate::storage::Storage;
 
 #[derive(Args)]
 pub(super) struct Tail {
@@ -42,9 +41,9 @@ impl Tail {
         let printer = Printer { is_readable: is_terminal && !self.json, stop: stop.clone() };
         let sink = AnySink::Messages(Arc::new(printer), HeaderForm::Json);
         let pipeline = Assembly::new(&definition, Some(("stdout", sink))).into_pipeline()?;
-        let store = MemoryStore::default();
+        let storage = Storage::temporary();
         tokio::select! {
-            ended = pipeline.run(&store, std::env::temp_dir(), &stop) => ended.map(|()| 0),
+            ended = storage.run(&pipeline, &stop) => ended.map(|()| 0),
             // On a terminal the rows themselves show the progress.
             never = progress::show(&pipeline.status, console), if !is_terminal => match never {},
         }

@@ -13,7 +13,6 @@ use std::path::Path;
 use logwake_core::config::{Node, parse_properties, read_text};
 use logwake_core::{Finding, Result};
 
-pub(crate) const DEFAULT_DATA_DIR: &str = "logwake-data";
 /// Far deeper than any setting lies.
 const MAX_DEPTH: usize = 16;
 

@@ -1,12 +1,11 @@
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use logwake_core::{MemoryStore, StateStore};
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Subscription};
 use crate::assemble::{AnySink, Assembly};
 use crate::config::Definition;
+use crate::storage::{DEFAULT_DATA_DIR, Storage};
 
 /// The settings of a pipeline. They are checked when it starts.
 #[derive(Clone)]
@@ -28,7 +27,7 @@ impl Pipeline {
     }
 
     fn of(definition: Definition) -> Self {
-        Self { definition, data_dir: Some(crate::config::DEFAULT_DATA_DIR.into()) }
+        Self { definition, data_dir: Some(DEFAULT_DATA_DIR.into()) }
     }
 
     /// Adds an entry to the list of tables, such as `public.orders` or `sales.*`.
@@ -83,21 +82,7 @@ impl Pipeline {
         stop: CancellationToken,
     ) -> logwake_core::Result<impl Future<Output = logwake_core::Result<()>> + use<>> {
         let pipeline = Assembly::new(&self.definition, own_sink).into_pipeline()?;
-        let (store, spool_directory) = open_store(self.data_dir.as_deref())?;
-        Ok(async move { pipeline.run(store.as_ref(), spool_directory, &stop).await })
-    }
-}
-
-fn open_store(data_dir: Option<&Path>) -> logwake_core::Result<(Arc<dyn StateStore>, PathBuf)> {
-    match data_dir {
-        None => Ok((Arc::new(MemoryStore::default()), std::env::temp_dir())),
-        #[cfg(feature = "rocksdb")]
-        Some(path) => {
-            let store = logwake_state::RocksStore::open(path)?;
-            Ok((Arc::new(store.clone()), store.spool_directory()))
-        }
-        #[cfg(not(feature = "rocksdb"))]
-        Some(_) => Err(logwake_core::Error::config("this build has no store for checkpoints")
-            .with_remedy("enable the feature rocksdb, or make the pipeline temporary")),
+        let storage = self.data_dir.as_deref().map_or_else(|| Ok(Storage::temporary()), Storage::open)?;
+        Ok(async move { storage.run(&pipeline, &stop).await })
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use logwake_core::calendar::now_nanos;
 use logwake_core::{
-    BadValue, Batch, Cell, Column, Encoder, Error, Event, EventKind, HeaderForm, Messages, Operation, Plan,
-    Provenance, Result, Route, Row, Table, TableName,
+    BadValue, Batch, Cell, Column, Encoder, Error, Event, EventKind, Finding, HeaderForm, Messages,
+    Operation, Plan, Provenance, Result, Route, Row, Table, TableName,
 };
 
 use crate::envelope::{Envelope, MessageKind};
@@ -87,6 +87,20 @@ impl Plan for MessagePlan {
 
     fn route(&self, table: &Arc<Table>) -> Result<Arc<Route>> {
         Ok(self.compile_change(table, MessageKind::Create)?.route)
+    }
+
+    fn findings(&self, table: &Table) -> Vec<Finding> {
+        let dropped = table.columns.iter().filter(|column| self.envelope.format.drops(&column.ty));
+        let finding = |column: &Column| {
+            Finding::warning(
+                format!(
+                    "column {}.{} is left out, as its type {} is unknown",
+                    table.name, column.name, column.declared.name
+                ),
+                "set include.unknown.datatypes=true, or format.unknown_types",
+            )
+        };
+        dropped.map(finding).collect()
     }
 }
 

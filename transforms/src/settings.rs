@@ -1,7 +1,7 @@
 //! The `format` and `topics` sections of a pipeline.
 
-use logwake_core::Operation;
 use logwake_core::config::Section;
+use logwake_core::{Operation, Type};
 
 use crate::naming::{NameAdjustment, Topics};
 
@@ -148,6 +148,14 @@ impl Format {
             header_schemas: headers.flag("schema").unwrap_or(debezium),
             schema_names: NameAdjustment::read(&format, "schema_names"),
             field_names: NameAdjustment::read(&format, "field_names"),
+        }
+    }
+
+    /// Whether columns of this type are left out of a row.
+    pub(crate) fn drops(&self, ty: &Type) -> bool {
+        match ty {
+            Type::Array(item) => self.drops(item),
+            other => *other == Type::Opaque && self.opaque == OpaqueMode::Drop,
         }
     }
 }

@@ -17,11 +17,18 @@ pub struct Finding {
     pub severity: Severity,
     pub cause: String,
     pub remedy: Option<String>,
+    /// A problem such as an outage, which a pipeline waits out.
+    pub may_pass: bool,
 }
 
 impl Finding {
     pub fn problem(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { severity: Severity::Problem, cause: cause.into(), remedy: Some(remedy.into()) }
+        Self {
+            severity: Severity::Problem,
+            cause: cause.into(),
+            remedy: Some(remedy.into()),
+            may_pass: false,
+        }
     }
 
     pub fn warning(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -29,7 +36,7 @@ impl Finding {
     }
 
     pub fn note(cause: impl Into<String>) -> Self {
-        Self { severity: Severity::Note, cause: cause.into(), remedy: None }
+        Self { severity: Severity::Note, cause: cause.into(), remedy: None, may_pass: false }
     }
 
     pub fn is_problem(&self) -> bool {
@@ -57,6 +64,7 @@ impl From<Error> for Finding {
             severity: Severity::Problem,
             cause: error.cause().to_owned(),
             remedy: error.remedy().map(str::to_owned),
+            may_pass: error.kind() == ErrorKind::Retry,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Batch, Result, Table};
+use crate::{Batch, Finding, Result, Table};
 
 /// How a sink wants the values of headers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,9 @@ pub trait Plan: Send + Sync {
 
     /// The route of a table's rows, for checks before any row is read.
     fn route(&self, table: &Arc<Table>) -> Result<Arc<Route>>;
+
+    /// What of a table the messages would lack.
+    fn findings(&self, table: &Table) -> Vec<Finding>;
 }
 
 /// Turns batches into messages. It sees every batch once, in order.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Type, Value};
+use crate::{Error, Finding, Result, Type, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
@@ -83,6 +83,9 @@ pub trait ValueEdit: Send + Sync {
 /// A step on rows. It runs once for each table version, and every sink sees its result.
 pub trait TableStep: Send + Sync {
     fn apply(&self, table: Table) -> Result<Table>;
+
+    /// What looks like a mistake in its settings, given all the tables that are captured.
+    fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding>;
 }
 
 impl Column {

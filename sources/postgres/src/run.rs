@@ -61,7 +61,19 @@ impl Run<'_> {
             .iter()
             .filter(|finding| !finding.is_problem())
             .for_each(|finding| self.status.report(finding));
-        Finding::refuse_problems(findings, ErrorKind::Stop)
+        let is_lasting = findings.iter().any(|finding| finding.is_problem() && !finding.may_pass);
+        Finding::refuse_problems(findings, if is_lasting { ErrorKind::Stop } else { ErrorKind::Retry })
+    }
+
+    async fn first_start_findings(
+        &self,
+        session: &Session,
+        tables: &[CopiedTable],
+        output: &Output,
+    ) -> Result<Vec<Finding>> {
+        let described: Vec<_> = tables.iter().map(|table| table.table.clone()).collect();
+        Ok([snapshot::findings(session, self.config, tables).await?, output.findings(&described).await]
+            .concat())
     }
 
     /// Does `work`, unless a stop comes first.
@@ -121,7 +133,7 @@ impl Run<'_> {
         findings.extend(setup.findings.iter().cloned());
         if !is_resuming {
             let tables = self.copier().foresee(session, &candidates, existing.as_ref(), &setup).await?;
-            findings.extend(snapshot::findings(session, config, &tables).await?);
+            findings.extend(self.first_start_findings(session, &tables, output).await?);
         }
         self.heed(&findings)?;
 
@@ -285,10 +297,8 @@ impl Run<'_> {
                 let state = output.stored().borrow().clone();
                 let mut copies = TableCopy::unfinished(&state)?;
                 if state.get::<bool>(COPY_ONLY_KEY)?.is_none() {
-                    self.heed(
-                        &[unknown.clone(), snapshot::findings(&session, self.config, &tables).await?]
-                            .concat(),
-                    )?;
+                    let findings = self.first_start_findings(&session, &tables, output).await?;
+                    self.heed(&[unknown.clone(), findings].concat())?;
                     let mut changes = StateChanges::default();
                     copies = self.list_copies(&tables, &mut changes)?;
                     changes.set(COPY_ONLY_KEY, &true);
@@ -300,7 +310,7 @@ impl Run<'_> {
                     return Ok(());
                 } else {
                     self.status.report(&Finding::warning(
-                        "the snapshot goes on from a later moment, and without a stream nothing evens out the difference",
+                        "the snapshot goes on from a later moment, so its rows are not all of one moment",
                         "for a copy of one moment, empty the destination and start with a new data directory",
                     ));
                     for copy in &mut copies {

@@ -8,7 +8,7 @@ use super::types;
 use crate::json::JsonWriter;
 use crate::layout::{ColumnLeaf, Content, Fallback, Node, Side};
 use crate::representation::Representation;
-use crate::settings::{Format, OpaqueMode};
+use crate::settings::Format;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
@@ -21,7 +21,7 @@ pub(super) fn row(columns: &[Column], side: Side, place: Place, format: &Format)
     let mut fields = Vec::new();
     for column in columns {
         // Dropping part of a key would merge different rows.
-        if place == Place::Value && format.opaque == OpaqueMode::Drop && is_opaque(&column.ty) {
+        if place == Place::Value && format.drops(&column.ty) {
             continue;
         }
         let name = format.field_names.of_field(&column.name);
@@ -32,13 +32,6 @@ pub(super) fn row(columns: &[Column], side: Side, place: Place, format: &Format)
         fields.push((name, field(column, side, place, format)));
     }
     Ok(Node::structure(fields))
-}
-
-fn is_opaque(ty: &Type) -> bool {
-    match ty {
-        Type::Array(item) => is_opaque(item),
-        other => *other == Type::Opaque,
-    }
 }
 
 fn field(column: &Column, side: Side, place: Place, format: &Format) -> Node {

@@ -4,8 +4,10 @@ mod edits;
 
 use std::sync::Arc;
 
-use logwake_core::config::Section;
-use logwake_core::{Column, Error, Patterns, Result, Table, TableName, TableStep, TextKind, Type, ValueEdit};
+use logwake_core::config::{Section, suggestion};
+use logwake_core::{
+    Column, Error, Finding, Patterns, Result, Table, TableName, TableStep, TextKind, Type, ValueEdit,
+};
 
 use self::edits::{Algorithm, Hash, Mask, Truncate};
 
@@ -126,6 +128,25 @@ impl TableStep for Step {
             }
         }
         Ok(table)
+    }
+
+    /// A misspelt name would let through what was to be hidden.
+    fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
+        let (Self::Keep(columns) | Self::Drop(columns) | Self::Edit { columns, .. }) = self else {
+            return Vec::new();
+        };
+        let names = tables
+            .iter()
+            .flat_map(|table| table.columns.iter().map(|column| format!("{}.{}", table.name, column.name)));
+        let names: Vec<String> = names.collect();
+        let finding = |entry| {
+            let hint = suggestion(entry, names.iter().map(String::as_str));
+            Finding::warning(
+                format!("no captured column matches {entry}{hint}"),
+                "name columns as SCHEMA.TABLE.COLUMN",
+            )
+        };
+        columns.unmatched(&names).into_iter().filter(|_| !tables.is_empty()).map(finding).collect()
     }
 }
 

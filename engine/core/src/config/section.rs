@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{Content, Node, Template, suggestion};
-use crate::{Finding, Patterns, Result, Selection, Severity};
+use crate::{Error, Finding, Patterns, Result, Selection};
 
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 86_400);
 
@@ -19,7 +19,7 @@ impl Findings {
     }
 
     pub fn problem(&self, cause: String) {
-        self.push(Finding { severity: Severity::Problem, cause, remedy: None });
+        self.push(Error::config(cause).into());
     }
 
     /// The result of `read`, if that found no problem.

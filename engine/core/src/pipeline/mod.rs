@@ -5,6 +5,7 @@
 //! whatever was stored, exactly as after a crash, so there is one way to recover and not two.
 
 mod checkpoints;
+mod inspection;
 mod lane;
 mod ledger;
 mod output;
@@ -24,8 +25,8 @@ pub use self::output::Output;
 use self::{checkpoints::Checkpoints, lane::Lane};
 use crate::backoff::Backoff;
 use crate::{
-    Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Result, Sink, Source, SourceContext, StateStore,
-    Status, TableStep,
+    Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Preflight, Result, Sink, Source, SourceContext,
+    StateStore, Status, TableStep,
 };
 
 /// How long a clean stop waits for the sinks. What is unconfirmed then is sent again next time.
@@ -40,6 +41,7 @@ pub enum Target {
     Changes(Arc<dyn Sink<Arc<Batch>>>),
 }
 
+#[derive(Clone)]
 pub struct Destination {
     pub id: String,
     pub target: Target,
@@ -56,36 +58,8 @@ pub struct Pipeline {
 impl Pipeline {
     /// Checks the source, the steps and the sinks, and changes nothing.
     pub async fn check(&self) -> Vec<Finding> {
-        let preflight = self.source.check().await;
-        let mut findings = preflight.findings;
-        let mut tables = Vec::new();
-        for table in &preflight.tables {
-            match output::apply_steps(&self.steps, table) {
-                Ok(table) => tables.push(table),
-                Err(error) => findings.push(error.into()),
-            }
-        }
-        for Destination { id, target } in &self.destinations {
-            let of_sink = match target {
-                Target::Changes(sink) => sink.check(&[]).await,
-                Target::Messages { plan, sink } => {
-                    let mut routes = Vec::new();
-                    for table in &tables {
-                        match plan.route(table) {
-                            Ok(route) => routes.push(route),
-                            Err(error) => findings.push(error.into()),
-                        }
-                    }
-                    sink.check(&routes).await
-                }
-            };
-            findings.extend(
-                of_sink
-                    .into_iter()
-                    .map(|finding| Finding { cause: format!("sink {id}: {}", finding.cause), ..finding }),
-            );
-        }
-        findings
+        let Preflight { findings, tables } = self.source.check().await;
+        [findings, inspection::findings(&tables, &self.steps, &self.destinations).await].concat()
     }
 
     /// Runs until `stop`, until the source has nothing more to read, or until it fails for good.
@@ -178,7 +152,7 @@ impl Pipeline {
             });
         }
         let context = SourceContext {
-            output: Output::new(queues, checkpoints.clone(), self.steps.clone(), &self.status),
+            output: Output::new(queues, checkpoints.clone(), self),
             status: self.status.clone(),
             stop: stop.clone(),
             spool_directory,

@@ -7,8 +7,9 @@ use metrics::{Counter, Gauge};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
 use super::checkpoints::Checkpoints;
+use super::{Destination, Pipeline, inspection};
 use crate::calendar::now_micros;
-use crate::{Batch, Error, EventKind, Result, State, StateChanges, Status, Table, TableName, TableStep};
+use crate::{Batch, Error, EventKind, Finding, Result, State, StateChanges, Table, TableName, TableStep};
 
 /// Invariant 5: batches that wait for a sink hold at most this much, or one larger batch does.
 const QUEUE_BYTES: usize = 8 << 20;
@@ -25,6 +26,7 @@ pub struct Output {
     room: Arc<Semaphore>,
     checkpoints: Arc<Checkpoints>,
     steps: Arc<[Box<dyn TableStep>]>,
+    destinations: Vec<Destination>,
     /// The latest version of each table, before and after the steps.
     stepped: HashMap<TableName, (Arc<Table>, Arc<Table>)>,
     changes: Counter,
@@ -35,9 +37,9 @@ impl Output {
     pub(super) fn new(
         lanes: Vec<mpsc::UnboundedSender<Queued>>,
         checkpoints: Arc<Checkpoints>,
-        steps: Arc<[Box<dyn TableStep>]>,
-        status: &Status,
+        pipeline: &Pipeline,
     ) -> Self {
+        let status = &pipeline.status;
         let lag = status.gauge("logwake_read_lag_seconds");
         // Invariant 9: no lag is known until a change has been read.
         lag.set(f64::NAN);
@@ -45,7 +47,8 @@ impl Output {
             lanes,
             room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             checkpoints,
-            steps,
+            steps: pipeline.steps.clone(),
+            destinations: pipeline.destinations.clone(),
             stepped: HashMap::new(),
             changes: status.counter("logwake_changes_total"),
             lag,
@@ -55,6 +58,11 @@ impl Output {
     /// The state that is on disk, now and as it advances.
     pub fn stored(&self) -> watch::Receiver<State> {
         self.checkpoints.state()
+    }
+
+    /// What the steps and the sinks have against these tables. A source asks before its first start.
+    pub async fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
+        inspection::findings(tables, &self.steps, &self.destinations).await
     }
 
     /// Queues a batch for every sink, waiting for room. If dropped, it has queued nothing.

@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# What ./dev installs, and where it keeps it.
+
+CACHE=${LOGWAKE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/logwake}
+# Not under the home directory: for root, servers run as nobody, who cannot read that.
+SERVERS=/var/tmp/logwake-servers-$(id -u)
+# The version that the rocksdb crate's bindings are for.
+ROCKSDB_VERSION=11.8.1
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$CACHE/target}
+export PATH=$PATH:$HOME/.cargo/bin:/usr/sbin
+
+say() { echo "dev: $*" >&2; }
+fail() { say "$@"; exit 1; }
+has() { command -v "$1" >/dev/null; }
+is_installed() { [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+as_root() {
+  if [[ $EUID == 0 ]]; then
+    "$@"
+  elif has sudo; then
+    sudo "$@"
+  else
+    fail "this needs root or sudo: $*"
+  fi
+}
+
+need_packages() {
+  has apt-get || fail "this script is for Debian and Ubuntu; elsewhere install $* and use cargo"
+  local package missing=()
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Debian starts a service when it installs one; the tests start their own.
+need_packages_without_service() {
+  is_installed "$1" && return
+  need_packages "$1"
+  if [[ -d /run/systemd/system ]]; then
+    as_root systemctl disable --now "$1"
+  else
+    as_root service "$1" stop >/dev/null || true
+  fi
+}
+
+need_compiler() {
+  has cargo || fail "Rust is missing: install version 1.95 or later, as https://rustup.rs explains"
+  need_packages g++ make pkg-config
+}
+
+need_build_tools() {
+  need_compiler
+  need_packages libclang-dev libssl-dev zlib1g-dev
+}
+
+need_micromamba() {
+  has micromamba || fail "micromamba is missing. It provides the test servers and a prebuilt RocksDB;" \
+    "https://mamba.readthedocs.io explains how to install it"
+}
+
+# Installs conda-forge packages into a directory, unless an earlier run finished doing so.
+need_conda() {
+  local directory=$1
+  shift
+  [[ -e $directory/.complete ]] && return
+  say "installing $*"
+  rm -rf "$directory"
+  (umask 022 && micromamba create --quiet --yes --prefix "$directory" --override-channels --channel conda-forge "$@" >/dev/null)
+  touch "$directory/.complete"
+}
+
+need_postgres() {
+  local version=$1
+  shift
+  [[ -e $SERVERS ]] || mkdir -m 755 "$SERVERS"
+  [[ -O $SERVERS && ! -L $SERVERS ]] || fail "$SERVERS belongs to another user; remove it"
+  need_conda "$SERVERS/postgres-$version" "postgresql=$version" "$@"
+}
+
+use_prebuilt_rocksdb() {
+  local prefix=$CACHE/rocksdb-$ROCKSDB_VERSION
+  need_conda "$prefix" "rocksdb=$ROCKSDB_VERSION"
+  # A directory of its own, so that the linker takes nothing else from there.
+  if [[ ! -d $prefix/link ]]; then
+    mkdir "$prefix/link"
+    ln -s "$prefix"/lib/librocksdb.so* "$prefix/link"
+  fi
+  export ROCKSDB_LIB_DIR=$prefix/link RUSTFLAGS="${RUSTFLAGS:+$RUSTFLAGS }-C link-arg=-Wl,-rpath,$prefix/lib"
+}
+
+# A directory for this run's servers. They are stopped and it is removed however the script ends.
+make_scratch() {
+  SCRATCH=$(mktemp -d /tmp/logwake-XXXXXX)
+  chmod 755 "$SCRATCH"
+  trap remove_scratch EXIT
+}
+
+remove_scratch() {
+  local file pid
+  while read -r file; do
+    pid=$(head -1 "$file")
+    if [[ $(readlink "/proc/$pid/cwd") == "$SCRATCH"/* ]] && kill -QUIT "$pid"; then
+      timeout 10 tail --pid "$pid" --sleep-interval 0.1 -f /dev/null || true
+    fi
+  done < <(find "$SCRATCH" -name postmaster.pid)
+  rm -rf "$SCRATCH"
+}

@@ -1,0 +1,35 @@
+//! Where pipelines keep their checkpoints and spools.
+
+use std::path::{Path, PathBuf};
+
+use logwake_core::{MemoryStore, Pipeline, Result, StateStore};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) const DEFAULT_DATA_DIR: &str = "logwake-data";
+
+pub(crate) struct Storage {
+    store: Box<dyn StateStore>,
+    spool_directory: PathBuf,
+}
+
+impl Storage {
+    pub fn temporary() -> Self {
+        Self { store: Box::new(MemoryStore::default()), spool_directory: std::env::temp_dir() }
+    }
+
+    #[cfg(feature = "rocksdb")]
+    pub fn open(data_dir: &Path) -> Result<Self> {
+        let store = logwake_state::RocksStore::open(data_dir)?;
+        Ok(Self { spool_directory: store.spool_directory(), store: Box::new(store) })
+    }
+
+    #[cfg(not(feature = "rocksdb"))]
+    pub fn open(_data_dir: &Path) -> Result<Self> {
+        Err(logwake_core::Error::config("this build has no store for checkpoints")
+            .with_remedy("build it with the feature rocksdb"))
+    }
+
+    pub async fn run(&self, pipeline: &Pipeline, stop: &CancellationToken) -> Result<()> {
+        pipeline.run(self.store.as_ref(), self.spool_directory.clone(), stop).await
+    }
+}

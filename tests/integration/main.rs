@@ -1,0 +1,14 @@
+//! logwake as a user runs it, against servers that each test starts for itself. `./dev test`
+//! installs them. A name that starts like `pg4` or `sk3` is the hazard of `docs/guarantees.md`.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its helpers too")]
+
+mod command_line;
+mod configuration;
+mod disks;
+mod kafka;
+mod library;
+mod long;
+mod postgres;
+mod recorded;
+mod support;

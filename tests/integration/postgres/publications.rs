@@ -1,0 +1,137 @@
+//! What the publication lets through, and what changes without an event.
+
+use crate::support::*;
+
+const WATCHFUL: &str = "check_interval: 100ms";
+
+#[test]
+fn pg10_whatever_silences_a_table_is_reported_and_the_table_is_copied_when_it_is_back() {
+    let db = Postgres::start().items(2);
+    let mut app = App::new(&db, &format!("tables: [items], {WATCHFUL}"));
+    app.start().catch_up(&db);
+    db.sql("ALTER PUBLICATION logwake_shop SET (publish = 'insert, update, truncate')");
+    app.wait_for_log("the publication logwake_shop leaves out delete");
+    db.sql("ALTER PUBLICATION logwake_shop DROP TABLE items");
+    db.sql("UPDATE items SET note = 'unheard'");
+    app.wait_for_log("public.items is not in the publication").stop();
+    app.start().assert_has_table(&db, "items");
+
+    db.sql("DROP TABLE items; CREATE TABLE items (id int PRIMARY KEY, note text)");
+    db.add_items(1, 3);
+    app.wait_for_log("public.items was dropped").stop();
+    app.start().assert_has_table(&db, "items");
+}
+
+#[test]
+fn pg10_a_slot_that_is_older_than_its_publication_is_refused() {
+    let db = Postgres::start().items(0);
+    db.sql("SELECT pg_create_logical_replication_slot('logwake_shop', 'pgoutput')");
+    db.add_items(1, 1);
+    assert_has(
+        &App::new(&db, "").refusal(),
+        &["the slot logwake_shop exists but the publication logwake_shop does not"],
+    );
+}
+
+#[test]
+fn pg11_a_table_without_an_identity_is_refused_before_anything_is_published() {
+    let db = Postgres::start();
+    db.sql("CREATE TABLE notes (text text); INSERT INTO notes VALUES ('a')");
+    assert_has(
+        &App::new(&db, "").refusal(),
+        &["public.notes has no replica identity", "REPLICA IDENTITY FULL"],
+    );
+    assert_eq!(db.value("SELECT count(*) FROM pg_publication"), "0");
+
+    let mut app = App::new(&db, "replica_identity: { public.notes: full }");
+    app.start().catch_up(&db);
+    db.sql("DELETE FROM notes");
+    assert_eq!(
+        summary(&app.catch_up(&db).messages()),
+        [r#"r notes {"text":"a"}"#, r#"d notes {"text":"a"}"#]
+    );
+}
+
+const PARTITIONS: &str =
+    "CREATE TABLE sales (id int, year int, PRIMARY KEY (id, year)) PARTITION BY LIST (year);
+    CREATE TABLE sales_1 PARTITION OF sales FOR VALUES IN (1); INSERT INTO sales VALUES (1, 1)";
+
+#[test]
+fn pg15_snapshot_and_stream_use_one_name_and_a_move_is_a_delete_and_an_insert() {
+    for (via_root, old, new) in [(true, "sales", "sales"), (false, "sales_1", "sales_2")] {
+        let db = Postgres::start();
+        db.sql(PARTITIONS);
+        let mut app =
+            App::new(&db, &format!("tables: [sales*], publication: {{ via_partition_root: {via_root} }}"));
+        app.start().catch_up(&db);
+        db.sql("CREATE TABLE sales_2 PARTITION OF sales FOR VALUES IN (2); UPDATE sales SET year = 2");
+        let row = |op, table, year| format!(r#"{op} {table} {{"id":1,"year":{year}}}"#);
+        assert_eq!(
+            summary(&app.catch_up(&db).messages()),
+            [row("r", old, 1), row("d", old, 1), row("c", new, 2)]
+        );
+    }
+}
+
+#[test]
+fn pg15_attaching_detaching_and_truncating_a_partition_are_reported() {
+    let db = Postgres::start();
+    db.sql(PARTITIONS);
+    let mut app = App::new(&db, &format!("tables: [sales], {WATCHFUL}"));
+    app.start().catch_up(&db);
+    db.sql(
+        "CREATE TABLE old AS SELECT 5 AS id, 0 AS year; ALTER TABLE old ADD PRIMARY KEY (id, year);
+        ALTER TABLE sales ATTACH PARTITION old FOR VALUES IN (0)",
+    );
+    app.wait_for_log("gained the partition public.old");
+    db.sql("TRUNCATE sales_1");
+    app.wait_for_log("had its partition public.sales_1 truncated");
+    db.sql("ALTER TABLE sales DETACH PARTITION old; ALTER TABLE sales_1 REPLICA IDENTITY NOTHING");
+    app.wait_for_log("lost the partition public.old")
+        .wait_for_log("public.sales_1 is published without a replica identity");
+}
+
+#[test]
+fn pg16_row_level_security_fails_the_copy_and_does_not_thin_it() {
+    let db = Postgres::start().items(4);
+    db.sql(&format!(
+        "CREATE ROLE reader LOGIN REPLICATION PASSWORD '{PASSWORD}'; GRANT SELECT ON items TO reader;
+         ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON items USING (id < 2);
+         CREATE PUBLICATION logwake_shop FOR TABLE items"
+    ));
+    let mut app = App::at(&db.url_as("reader"), "");
+    assert_has(&app.refusal(), &["row-level security", "BYPASSRLS"]);
+    db.sql("ALTER ROLE reader BYPASSRLS");
+    app.start().assert_has_table(&db, "items");
+}
+
+#[test]
+fn pg16_the_snapshot_applies_the_publications_row_filter_and_column_list() {
+    // Both came with version 15.
+    let db = Postgres::of_version(Postgres::DEFAULT_VERSION, "").items(2);
+    db.sql("CREATE PUBLICATION logwake_shop FOR TABLE items (id) WHERE (id % 2 = 0)");
+    let mut app = App::new(&db, "");
+    app.start().catch_up(&db);
+    db.add_items(3, 4);
+    assert_eq!(summary(&app.catch_up(&db).messages()), [r#"r items {"id":2}"#, r#"c items {"id":4}"#]);
+}
+
+#[test]
+fn pg19_the_snapshot_has_a_generated_column_only_where_the_stream_has_it() {
+    let db = Postgres::start();
+    db.sql("CREATE TABLE sums (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO sums VALUES (1)");
+    let mut publications = vec![("", r#"{"id":1}"#)];
+    if db.version >= 18 {
+        db.sql("ALTER TABLE sums ADD computed int GENERATED ALWAYS AS (id + 1) VIRTUAL");
+        publications.push(("WITH (publish_generated_columns = stored)", r#"{"id":1,"twice":2}"#));
+        publications.push(("(id, twice)", r#"{"id":1,"twice":2}"#));
+    }
+    for (options, row) in publications {
+        db.sql(&format!("DROP PUBLICATION IF EXISTS logwake_shop; CREATE PUBLICATION logwake_shop FOR TABLE sums {options}"));
+        let mut app = App::new(&db, "slot: { drop_on_stop: true }");
+        app.start().catch_up(&db);
+        db.sql("UPDATE sums SET id = 1");
+        app.catch_up(&db).stop();
+        assert_eq!(summary(&app.messages()), [format!("r sums {row}"), format!("u sums {row}")]);
+    }
+}

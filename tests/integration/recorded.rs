@@ -1,0 +1,99 @@
+//! Plays the cases of `tests/recorded`, and compares with what Debezium 3.6.3 sent for them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Debezium's settings for the database, with `more` laid over them.
+pub fn connector(db: &Postgres, more: Value) -> App {
+    let mut config = json!({
+        "connector.class": "io.debezium.connector.postgresql.PostgresConnector", "topic.prefix": "app",
+        "database.hostname": "127.0.0.1", "database.port": db.port, "database.dbname": "shop",
+        "database.user": "cdc", "database.password": PASSWORD,
+    });
+    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    App::of_file("connector.json", json!({ "name": "shop", "config": config }).to_string())
+}
+
+fn play(case: &Path) -> Vec<Message> {
+    let db = Postgres::of_version(Postgres::DEFAULT_VERSION, "");
+    let run = |script: &str| {
+        let path = case.join(script);
+        let script = fs::File::open(path).ok()?;
+        let psql = "-Xq -v ON_ERROR_STOP=1 -U postgres -d shop -p";
+        Some(output_of(
+            db.program("psql")
+                .args(psql.split(' '))
+                .arg(db.port.to_string())
+                .arg("-h")
+                .arg(db.path(""))
+                .stdin(script),
+        ))
+    };
+    // The recordings were made with this empty table, and some of their filters name it.
+    db.sql("CREATE TABLE zz_marker (id text PRIMARY KEY)");
+    run("setup.sql").unwrap();
+    let mut app = connector(&db, fs::read_to_string(case.join("settings.json")).unwrap().parse().unwrap());
+    app.start().catch_up(&db);
+    run("changes.sql");
+    app.catch_up(&db).stop();
+    if run("while-stopped.sql").is_some() {
+        app.start().catch_up(&db).stop();
+    }
+    app.messages()
+}
+
+/// Where `ours` first differs from a recording, in which `<…>` stands for what varies between runs.
+fn difference(ours: &Value, recorded: &Value) -> Option<String> {
+    let is_same = match (ours, recorded) {
+        (Value::Object(ours), Value::Object(recorded)) if ours.keys().eq(recorded.keys()) => {
+            return ours.iter().find_map(|(name, value)| {
+                let mut value = value.clone();
+                if let ("data_collections", Some(tables)) = (name.as_str(), value.as_array_mut()) {
+                    tables.sort_by_key(Value::to_string);
+                }
+                Some(format!(".{name}{}", difference(&value, &recorded[name])?))
+            });
+        }
+        (Value::Array(ours), Value::Array(recorded)) if ours.len() == recorded.len() => {
+            let mut pairs = ours.iter().zip(recorded).enumerate();
+            return pairs.find_map(|(index, (ours, recorded))| {
+                Some(format!("[{index}]{}", difference(ours, recorded)?))
+            });
+        }
+        (Value::Number(_), Value::String(mask)) => {
+            ["<now in ", "<integer>", "<tx "].iter().any(|start| mask.starts_with(start))
+        }
+        (Value::String(_), Value::String(mask)) if mask == "<string>" => true,
+        (Value::String(text), Value::String(mask)) if mask.contains("<n>") || mask.ends_with(":<lsn>") => {
+            let without_numbers = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+            without_numbers(text) == without_numbers(mask).replace("<n>", "").replace("<tx >:<lsn>", ":")
+        }
+        _ => ours == recorded,
+    };
+    (!is_same).then(|| format!(" is {:.300}, and Debezium's {:.300}", ours.to_string(), recorded.to_string()))
+}
+
+fn by_topic(messages: Vec<Message>) -> Value {
+    let mut topics = BTreeMap::<String, Vec<Message>>::new();
+    for message in messages {
+        topics.entry(message["topic"].as_str().unwrap().to_owned()).or_default().push(message);
+    }
+    json!(topics)
+}
+
+#[test]
+fn a_debezium_config_gives_debeziums_messages() {
+    let cases = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/postgres")).unwrap();
+    let cases: Vec<_> = cases.map(|case| case.unwrap().path()).collect();
+    assert!(!cases.is_empty());
+    let failure = |case: &std::path::PathBuf| {
+        let recorded = by_topic(lines_of(&fs::read(case.join("expected.jsonl")).unwrap()));
+        Some(format!("{}: {}", case.display(), difference(&by_topic(play(case)), &recorded)?))
+    };
+    assert_eq!(cases.iter().filter_map(failure).collect::<Vec<_>>(), [""; 0]);
+}

@@ -1,0 +1,260 @@
+//! The logwake binary.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use tempfile::TempDir;
+
+use super::{Message, PASSWORD, Postgres, Signal, free_port, http_get, lines_of, send_signal, wait_until};
+
+/// The binary, in a shell that lets it outlive a limit on the size of files.
+pub fn logwake() -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", "trap '' XFSZ; exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_logwake")]);
+    command.env_remove("PGPASSWORD").env("NO_COLOR", "1");
+    command
+}
+
+pub struct Ended {
+    pub code: i32,
+    /// Standard error, and then standard output unless the test took that.
+    pub text: String,
+}
+
+/// A child whose log is shown when the test fails, and must never hold the password.
+pub struct Process {
+    pub child: Child,
+    log: Arc<Mutex<String>>,
+    reader: Option<JoinHandle<()>>,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stderr, log) = (child.stderr.take().unwrap(), Arc::<Mutex<String>>::default());
+        let shared = log.clone();
+        let reader = std::thread::spawn(move || {
+            for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+                eprintln!("{line}");
+                *shared.lock().unwrap() += &format!("{line}\n");
+            }
+        });
+        Self { child, log, reader: Some(reader) }
+    }
+
+    /// Standard output. While the test does not read it, the writer is blocked.
+    pub fn stdout(&mut self) -> BufReader<ChildStdout> {
+        BufReader::new(self.child.stdout.take().unwrap())
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, what: &str, mut is_so: impl FnMut(&Self) -> bool) {
+        wait_until(what, || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            is_so(self) || {
+                assert!(!has_ended, "the process ended before {what}");
+                false
+            }
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, text: &str) {
+        self.wait_for(&format!("the log says \"{text}\""), |process| process.log().contains(text));
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Ended {
+        wait_until("the process ends", || self.child.try_wait().unwrap().is_some());
+        self.reader.take().unwrap().join().unwrap();
+        let stdout = self.child.stdout.take().map(|stdout| std::io::read_to_string(stdout).unwrap());
+        let text = self.log() + &stdout.unwrap_or_default();
+        assert!(!text.contains(PASSWORD) && !text.contains("panicked"), "{text}");
+        Ended { code: self.child.wait().unwrap().code().unwrap_or(-1), text }
+    }
+
+    #[track_caller]
+    pub fn end_with(self, signal: Signal) -> Ended {
+        send_signal(&self.child, signal);
+        self.wait()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// One pipeline's file, data directory and output, across restarts.
+pub struct App {
+    home: TempDir,
+    file: String,
+    /// `--sink` flags. At first, a file.
+    pub sinks: Vec<String>,
+    pub port: u16,
+    process: Option<Process>,
+}
+
+impl App {
+    /// The pipeline `shop`, whose slot and publication are `logwake_shop`. `source` is more settings
+    /// of its source, in YAML's flow style.
+    pub fn new(db: &Postgres, source: &str) -> Self {
+        Self::at(&db.url(), source)
+    }
+
+    pub fn at(url: &str, source: &str) -> Self {
+        let app = Self::of_file("pipeline.yaml", "");
+        app.configure(url, source);
+        app
+    }
+
+    pub fn of_file(name: &str, content: impl AsRef<[u8]>) -> Self {
+        let (home, sinks) = (tempfile::tempdir().unwrap(), vec!["file:out.jsonl".to_owned()]);
+        fs::write(home.path().join(name), content).unwrap();
+        Self { home, file: name.to_owned(), sinks, port: free_port(), process: None }
+    }
+
+    pub fn configure(&self, url: &str, source: &str) {
+        fs::write(self.path(&self.file), format!("id: shop\nsource: {{ url: '{url}', {source} }}\n"))
+            .unwrap();
+    }
+
+    /// Adds lines to the pipeline's file.
+    pub fn and(self, lines: &str) -> Self {
+        let path = self.path(&self.file);
+        fs::write(&path, fs::read_to_string(&path).unwrap() + lines + "\n").unwrap();
+        self
+    }
+
+    pub fn to(mut self, sinks: &[&str]) -> Self {
+        self.sinks = sinks.iter().map(|sink| (*sink).to_owned()).collect();
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub fn command(&self, verb: &str) -> Command {
+        let mut command = logwake();
+        command.current_dir(self.home.path()).args([verb, &self.file]);
+        command.args(self.sinks.iter().flat_map(|sink| ["--sink", sink]));
+        command.env("LOGWAKE_LISTEN", format!("127.0.0.1:{}", self.port));
+        command
+    }
+
+    #[track_caller]
+    pub fn check(&self) -> Ended {
+        Process::spawn(&mut self.command("check")).wait()
+    }
+
+    /// The log of a run that must fail for good.
+    #[track_caller]
+    pub fn refusal(&mut self) -> String {
+        self.start().failure()
+    }
+
+    pub fn start(&mut self) -> &mut Self {
+        self.start_with(&mut self.command("run"))
+    }
+
+    pub fn start_with(&mut self, command: &mut Command) -> &mut Self {
+        assert!(self.process.replace(Process::spawn(command)).is_none(), "it is running already");
+        self
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, text: &str) -> &mut Self {
+        self.process().wait_for_log(text);
+        self
+    }
+
+    #[track_caller]
+    pub fn wait_for_state(&mut self, state: &str) -> &mut Self {
+        let (port, wanted) = (self.port, format!("\"state\":\"{state}\""));
+        let is_so = |_: &Process| http_get(port, "/healthz").is_some_and(|(_, body)| body.contains(&wanted));
+        self.process().wait_for(&format!("the pipeline is {state}"), is_so);
+        self
+    }
+
+    #[track_caller]
+    pub fn wait_for_messages(&mut self, count: usize) -> &mut Self {
+        let path = self.path("out.jsonl");
+        let lines = || fs::read(&path).unwrap_or_default().iter().filter(|byte| **byte == b'\n').count();
+        self.process().wait_for(&format!("{count} messages are out"), |_| lines() >= count);
+        self
+    }
+
+    /// Waits until the slot has been told of all commits so far. By invariant 1, they are delivered then.
+    #[track_caller]
+    pub fn catch_up(&mut self, db: &Postgres) -> &mut Self {
+        self.wait_for_state("streaming").catch_up_to(db, &db.mark())
+    }
+
+    #[track_caller]
+    pub fn catch_up_to(&mut self, db: &Postgres, mark: &str) -> &mut Self {
+        let is_past = format!(
+            "SELECT bool_and(confirmed_flush_lsn >= '{mark}') FROM pg_replication_slots WHERE database = 'shop' AND NOT temporary"
+        );
+        self.process().wait_for("the slot has caught up", |_| db.value(&is_past) == "t");
+        self
+    }
+
+    /// Stops it cleanly, and returns its log.
+    #[track_caller]
+    pub fn stop(&mut self) -> String {
+        let ended = self.process.take().unwrap().end_with(Signal::TERM);
+        assert_eq!(ended.code, 0);
+        ended.text
+    }
+
+    #[track_caller]
+    pub fn kill(&mut self) {
+        assert_eq!(self.process.take().unwrap().end_with(Signal::KILL).code, -1, "it had ended by itself");
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> Ended {
+        self.process.take().unwrap().wait()
+    }
+
+    #[track_caller]
+    pub fn failure(&mut self) -> String {
+        let ended = self.wait();
+        assert_eq!(ended.code, 1);
+        ended.text
+    }
+
+    pub fn messages(&self) -> Vec<Message> {
+        lines_of(&fs::read(self.path("out.jsonl")).unwrap_or_default())
+    }
+
+    /// Waits for all commits so far, and compares what the messages leave with the table.
+    #[track_caller]
+    pub fn assert_has_table(&mut self, db: &Postgres, table: &str) {
+        super::assert_replays_to(&self.catch_up(db).messages(), db, table);
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        http_get(self.port, path).unwrap()
+    }
+
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        let (_, metrics) = self.get("/metrics");
+        metrics.lines().find(|line| line.starts_with(&format!("{name}{{")))?.rsplit(' ').next()?.parse().ok()
+    }
+}

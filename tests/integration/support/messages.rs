@@ -1,0 +1,55 @@
+//! Reads the file sink's lines as a consumer would.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Postgres;
+
+pub type Message = Value;
+
+/// The whole lines: a writer may be in the middle of the last.
+pub fn lines_of(bytes: &[u8]) -> Vec<Message> {
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    lines.map(|line| serde_json::from_slice(line).unwrap()).collect()
+}
+
+/// Each change as `OP TABLE ROW`, with the new row or else the old one. Tombstones are left out.
+pub fn summary(messages: &[Message]) -> Vec<String> {
+    let line = |value: &Value| {
+        let row = [&value["after"], &value["before"]].into_iter().find(|row| !row.is_null());
+        let row = row.map(|row| format!(" {row}")).unwrap_or_default();
+        Some(format!("{} {}{row}", value["op"].as_str()?, value["source"]["table"].as_str()?))
+    };
+    messages.iter().filter_map(|message| line(&message["value"])).collect()
+}
+
+/// Applies a table's messages in order, and fails unless that gives the table as it is now.
+#[track_caller]
+pub fn assert_replays_to(messages: &[Message], db: &Postgres, table: &str) {
+    let mut rows = BTreeMap::<String, Value>::new();
+    for (index, message) in messages.iter().enumerate() {
+        let (key, value) = (&message["key"], &message["value"]);
+        let key = if key.is_null() { index.to_string() } else { key.to_string() };
+        match value["op"].as_str().filter(|_| value["source"]["table"] == table) {
+            None => {}
+            Some("t") => rows.clear(),
+            Some("d") => drop(rows.remove(&key)),
+            // A field that an update leaves out is unchanged.
+            Some("u") if rows.contains_key(&key) => {
+                let row = rows.get_mut(&key).unwrap().as_object_mut().unwrap();
+                row.extend(value["after"].as_object().unwrap().clone());
+            }
+            Some(_) => drop(rows.insert(key, value["after"].clone())),
+        }
+    }
+    let mut replayed: Vec<String> = rows.values().map(Value::to_string).collect();
+    let actual = db.sql(&format!("SELECT to_json(t) FROM {table} t"));
+    let mut actual: Vec<String> =
+        actual.iter().map(|row| row.parse::<Value>().unwrap().to_string()).collect();
+    replayed.sort();
+    actual.sort();
+    let difference = replayed.iter().zip(&actual).find(|(ours, theirs)| ours != theirs);
+    let difference = difference.map(|(ours, theirs)| format!("{ours:.200} against {theirs:.200}"));
+    assert_eq!((replayed.len(), difference), (actual.len(), None), "the replay against {table}");
+}

@@ -1,0 +1,75 @@
+mod app;
+mod kafka;
+mod messages;
+mod postgres;
+mod proxy;
+mod writer;
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+pub use rustix::process::Signal;
+
+pub use self::app::{App, Ended, Process, logwake};
+pub use self::kafka::{Record, consume};
+pub use self::messages::{Message, assert_replays_to, lines_of, summary};
+pub use self::postgres::{PASSWORD, Postgres, as_server_user};
+pub use self::proxy::Proxy;
+pub use self::writer::Writer;
+
+/// Only a failing test waits this long.
+fn patience() -> Duration {
+    Duration::from_secs(size(60, 900))
+}
+
+/// A hazard's size: scaled down, or full under `./dev test --long`.
+pub fn size<T>(quick: T, full: T) -> T {
+    if std::env::var_os("LOGWAKE_TEST_LONG").is_some() { full } else { quick }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < patience(), "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "\"{part}\" is not in:\n{text}");
+    }
+}
+
+/// A port below those that the system hands to clients, so it stays free while its server restarts.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let first = 20_000 + (std::process::id() % 20) as u16 * 500;
+    let mut ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+pub fn send_signal(child: &Child, signal: Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
+}
+
+/// The output of a command that must succeed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; run ./dev test"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The status and the body, or `None` if nothing listens.
+pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
+    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut response)).ok()?;
+    let (head, body) = response.split_once("\r\n\r\n")?;
+    Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
+}

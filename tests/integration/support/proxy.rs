@@ -1,0 +1,50 @@
+//! A TCP relay that can fall silent without closing anything, as a lost network does.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+pub struct Proxy {
+    pub port: u16,
+    /// Connections that were made before the latest cut pass nothing more.
+    cuts: Arc<AtomicUsize>,
+}
+
+impl Proxy {
+    pub fn to(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), cuts: Arc::default() };
+        let cuts = proxy.cuts.clone();
+        std::thread::spawn(move || {
+            for client in listener.incoming().map_while(Result::ok) {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
+                relay(client.try_clone().unwrap(), server.try_clone().unwrap(), cuts.clone());
+                relay(server, client, cuts.clone());
+            }
+        });
+        proxy
+    }
+
+    pub fn silence_open_connections(&self) {
+        self.cuts.fetch_add(1, SeqCst);
+    }
+}
+
+fn relay(mut from: TcpStream, mut to: TcpStream, cuts: Arc<AtomicUsize>) {
+    let born = cuts.load(SeqCst);
+    std::thread::spawn(move || {
+        let mut buffer = [0; 16 << 10];
+        loop {
+            let count = from.read(&mut buffer).unwrap_or(0);
+            if cuts.load(SeqCst) != born {
+                // Closing would tell the other side.
+                return std::mem::forget((from, to));
+            }
+            if count == 0 || to.write_all(&buffer[..count]).is_err() {
+                let _ = to.shutdown(Shutdown::Both);
+                return;
+            }
+        }
+    });
+}
