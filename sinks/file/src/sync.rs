@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -9,6 +10,8 @@ use std::time::Duration;
 
 /// How long a write waits for others to share its sync. Readers of the file do not wait for it.
 const GATHER: Duration = Duration::from_millis(100);
+/// The end of the file stays in memory, for programs that follow it.
+const CACHED_BYTES: u64 = 64 << 20;
 
 pub(crate) struct SyncedFile {
     pub file: File,
@@ -31,9 +34,23 @@ impl SyncedFile {
             tokio::time::sleep(GATHER).await;
             let sync = move || {
                 let writes = self.writes.load(SeqCst);
-                self.file.sync_data().map(|()| self.synced_writes.store(writes, SeqCst))
+                self.file.sync_data()?;
+                self.synced_writes.store(writes, SeqCst);
+                self.release_cache()
             };
             tokio::task::spawn_blocking(sync).await?
         }
+    }
+
+    /// Lines that are on the disk would only push a database's pages out of the system's cache.
+    /// Writing into pages that were just freed is also much cheaper than touching new ones.
+    fn release_cache(&self) -> io::Result<()> {
+        let old_bytes = NonZeroU64::new(self.file.metadata()?.len().saturating_sub(CACHED_BYTES));
+        #[cfg(target_os = "linux")]
+        if old_bytes.is_some() {
+            // It is only advice, and some file systems take none.
+            let _ = rustix::fs::fadvise(&self.file, 0, old_bytes, rustix::fs::Advice::DontNeed);
+        }
+        Ok(())
     }
 }
