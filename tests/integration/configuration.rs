@@ -64,7 +64,7 @@ fn a_wrong_file_is_refused_with_its_cause_and_without_its_secrets() {
         ("a.yaml", native("  tabels: [a]"), "line 4 (source.tabels): unknown key; did you mean \"tables\"?"),
         ("a.yaml", native("  snapshot: { connections: many }"), "must be a whole number from 1 to 64"),
         ("a.yaml", native("id: again"), "is set twice"),
-        ("a.yaml", native("\ttables: [a]"), "line 4 is not valid YAML"),
+        ("a.yaml", native("\ttables: [a]"), "is not valid YAML: while scanning a plain scalar, found a tab"),
         ("a.yaml", native("").replace("postgres:", "oracle:"), "must start with postgres://"),
         ("a.yaml", native("  password: ${env:LOGWAKE_TEST_UNSET}"), "LOGWAKE_TEST_UNSET is not set"),
         ("a.yaml", native(&"#".repeat(2 << 20)), "larger than the limit of 1 MiB"),

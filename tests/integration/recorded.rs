@@ -34,17 +34,21 @@ fn play(case: &Path) -> Vec<Message> {
                 .stdin(script),
         ))
     };
-    // The recordings were made with this empty table, and some of their filters name it.
+    // The recordings were made with this table, and with one change to it first, which they leave out.
     db.sql("CREATE TABLE zz_marker (id text PRIMARY KEY)");
     run("setup.sql").unwrap();
     let mut app = connector(&db, fs::read_to_string(case.join("settings.json")).unwrap().parse().unwrap());
-    app.start().catch_up(&db);
+    let copied = app.start().catch_up(&db).messages().len();
+    db.sql("INSERT INTO zz_marker VALUES ('start')");
+    let marker = copied..app.catch_up(&db).messages().len();
     run("changes.sql");
     app.catch_up(&db).stop();
     if run("while-stopped.sql").is_some() {
         app.start().catch_up(&db).stop();
     }
-    app.messages()
+    let mut messages = app.messages();
+    messages.drain(marker);
+    messages
 }
 
 /// Where `ours` first differs from a recording, in which `<…>` stands for what varies between runs.

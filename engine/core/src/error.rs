@@ -73,11 +73,18 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.remedy {
-            Some(remedy) => write!(f, "{}. Fix: {remedy}", self.cause),
-            None => f.write_str(&self.cause),
-        }
+        write_with_remedy(&self.cause, self.remedy(), f)
     }
+}
+
+pub(crate) fn write_with_remedy(
+    cause: &str,
+    remedy: Option<&str>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let full_stop = if cause.ends_with(['?', '.']) { "" } else { "." };
+    f.write_str(cause)?;
+    remedy.iter().try_for_each(|remedy| write!(f, "{full_stop} Fix: {remedy}"))
 }
 
 impl std::error::Error for Error {}

@@ -71,7 +71,6 @@ impl From<Error> for Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, ". Fix: {remedy}"))
+        crate::error::write_with_remedy(&self.cause, self.remedy.as_deref(), f)
     }
 }

@@ -18,4 +18,5 @@ mod watch;
 pub use config::Config;
 pub use debezium::DEBEZIUM_SETTINGS;
 pub use source::PostgresSource;
+pub use stream::frames::Frames;
 pub use stream::offline::OfflineDecoder;

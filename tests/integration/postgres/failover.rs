@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const SYNCS_SLOTS: &str = "hot_standby_feedback = on";
+const FEEDBACK: &str = "hot_standby_feedback = on";
 
 fn await_replay(primary: &Postgres, standby: &Postgres) {
     standby.wait_for(&format!("pg_last_wal_replay_lsn() >= '{}'", primary.mark()));
@@ -11,14 +11,13 @@ fn await_replay(primary: &Postgres, standby: &Postgres) {
 /// Failover slots came with version 17.
 fn with_synced_slot() -> (Postgres, Postgres, App) {
     let primary = Postgres::of_version(Postgres::DEFAULT_VERSION, "").items(2);
-    let standby = primary.standby(SYNCS_SLOTS);
+    let standby = primary.standby(&format!("{FEEDBACK}\nsync_replication_slots = on"));
     let mut app = App::new(&primary, "");
     app.start();
     wait_until("the standby has the slot", || {
         primary.sql("SELECT pg_log_standby_snapshot()");
         app.catch_up(&primary);
         await_replay(&primary, &standby);
-        standby.sql("SELECT pg_sync_replication_slots()");
         standby.value("SELECT count(*) FROM pg_replication_slots WHERE synced AND NOT temporary") == "1"
     });
     (primary, standby, app)
@@ -87,7 +86,7 @@ fn pg8_a_restored_backup_or_another_cluster_is_refused() {
 fn a_standby_is_streamed_from_on_16_and_later() {
     let primary = Postgres::start().items(3);
     primary.sql("CREATE PUBLICATION logwake_shop FOR TABLE items");
-    let standby = primary.standby(SYNCS_SLOTS);
+    let standby = primary.standby(FEEDBACK);
     let mut app = App::new(&standby, "");
     if standby.version < 16 {
         return assert_has(&app.refusal(), &["is a standby", "upgrade to 16"]);

@@ -23,7 +23,9 @@ fn pg1_the_slot_is_not_told_of_a_transaction_that_is_half_delivered() {
     transaction.batch_execute("COMMIT").unwrap();
 
     let mut output = Vec::new();
-    (0..5000).for_each(|_| drop(stdout.read_until(b'\n', &mut output).unwrap()));
+    for _ in 0..5000 {
+        stdout.read_until(b'\n', &mut output).unwrap();
+    }
     for _ in 0..3 {
         db.wait_for(&format!("SELECT reply_time > '{}' FROM pg_stat_replication", db.value("now()")));
     }

@@ -137,10 +137,10 @@ fn steps_hide_columns_in_snapshot_and_stream() {
     let db = Postgres::start();
     db.sql("CREATE TABLE people (id int PRIMARY KEY, email text, card text, bio text); INSERT INTO people VALUES (1, 'e', 'c', 'long')");
     let mut app = App::new(&db, "").and(
-        "transforms:\n  - mask: { columns: [public.people.email], length: 3 }\n  - drop: { columns: ['*.card'] }\n  \
+        "transforms:\n  - mask: { columns: [public.people.email], length: 3 }\n  - drop: { columns: ['*.card', public.people.phone] }\n  \
          - truncate: { columns: [public.people.bio], length: 2 }",
     );
-    app.start().catch_up(&db);
+    app.start().catch_up(&db).wait_for_log("no captured column matches public.people.phone");
     db.sql("UPDATE people SET id = 1");
     let row = r#"people {"id":1,"email":"***","bio":"lo"}"#;
     assert_eq!(summary(&app.catch_up(&db).messages()), [format!("r {row}"), format!("u {row}")]);

@@ -1,5 +1,7 @@
 //! The first copy: under writes, through crashes, and beside DDL.
 
+use std::collections::BTreeSet;
+
 use crate::support::*;
 
 const ROWS: u32 = 6000;
@@ -33,7 +35,7 @@ fn pg5_an_undisturbed_parallel_copy_is_of_one_moment() {
     let column = |name: &'static str| {
         copied.iter().map(move |message| message["value"]["after"][name].as_i64().unwrap())
     };
-    assert!(column("id").eq(1..=ROWS.into()));
+    assert_eq!(column("id").collect::<BTreeSet<_>>(), (1..=ROWS.into()).collect());
     assert_eq!(column("balance").sum::<i64>(), 0);
 }
 

@@ -255,6 +255,12 @@ impl App {
 
     pub fn metric(&self, name: &str) -> Option<f64> {
         let (_, metrics) = self.get("/metrics");
-        metrics.lines().find(|line| line.starts_with(&format!("{name}{{")))?.rsplit(' ').next()?.parse().ok()
+        metrics
+            .lines()
+            .find(|line| line.starts_with(&format!("{name}{{pipeline=\"shop\"")))?
+            .rsplit(' ')
+            .next()?
+            .parse()
+            .ok()
     }
 }

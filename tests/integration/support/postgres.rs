@@ -13,7 +13,7 @@ use super::{Signal, free_port, output_of, send_signal, wait_until};
 pub const PASSWORD: &str = "hunter2-secret";
 const NOBODY: u32 = 65534;
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'\nwal_level = logical\nfsync = off\nshared_buffers = 32MB\n\
-    timezone = UTC\nautovacuum = off\nwal_writer_delay = 20ms\n";
+    timezone = UTC\npassword_encryption = scram-sha-256\nautovacuum = off\nwal_writer_delay = 20ms\n";
 
 /// It has the database `shop`, and the superuser `cdc` with [`PASSWORD`].
 pub struct Postgres {
@@ -173,12 +173,6 @@ impl Postgres {
     #[track_caller]
     pub fn wait_for(&self, condition: &str) {
         wait_until(condition, || self.value(condition) == "t");
-    }
-
-    pub fn set(&self, name: &str, value: &str) {
-        self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'"));
-        self.sql("SELECT pg_reload_conf()");
-        self.wait_for(&format!("current_setting('{name}') = '{value}'"));
     }
 
     /// A position after every earlier commit, which an empty transaction makes the log pass.

@@ -1,1 +1,154 @@
+//! The loop's invariants, with a source that counts and sinks that fail at random.
 
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::*;
+use crate::{
+    Confirmation, Event, EventKind, Fact, MemoryStore, Provenance, Route, SinkWriter, State, StateChanges,
+};
+
+const LAST: u64 = 30;
+
+/// Sends the numbers after the stored one, a batch for each.
+struct Counter {
+    batch_bytes: usize,
+    sent: Arc<Mutex<u64>>,
+}
+
+#[async_trait]
+impl Source for Counter {
+    fn provenance(&self) -> Provenance {
+        let (database, sequence, transaction_id) = (Fact::Null, Fact::Null, Fact::Null);
+        Provenance { connector: "counter", database, sequence, transaction_id, fields: Vec::new() }
+    }
+
+    async fn check(&self) -> Preflight {
+        Preflight::default()
+    }
+
+    async fn run(&self, mut context: SourceContext) -> Result<()> {
+        let stored = context.output.stored().borrow().get("number")?.unwrap_or(0);
+        for number in stored + 1..=LAST {
+            let mut batch = Batch::new(Bytes::from(vec![0; self.batch_bytes]));
+            batch.events.push(Event::new(EventKind::Heartbeat, 0, number));
+            batch.checkpoint.set("number", &number);
+            context.output.send(batch).await?;
+            *self.sent.lock() = number;
+        }
+        context.output.settle().await;
+        Ok(())
+    }
+}
+
+/// Refuses some writes, and loses some that it has taken.
+#[derive(Clone)]
+struct Flaky {
+    random: Arc<Mutex<fastrand::Rng>>,
+    arrived: Arc<Mutex<Vec<u64>>>,
+    is_stuck: bool,
+}
+
+#[async_trait]
+impl Sink<Arc<Batch>> for Flaky {
+    async fn check(&self, _routes: &[Arc<Route>]) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    async fn open(&self) -> Result<Box<dyn SinkWriter<Arc<Batch>>>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl SinkWriter<Arc<Batch>> for Flaky {
+    async fn write(&mut self, batch: &Arc<Batch>) -> Result<Confirmation> {
+        if self.is_stuck {
+            std::future::pending::<()>().await;
+        }
+        let outcome = match self.random.lock().u8(..60) {
+            0 | 1 => return Err(Error::retry("refused")),
+            2 => Err(Error::retry("lost")),
+            _ => Ok(()),
+        };
+        self.arrived.lock().extend(outcome.is_ok().then_some(batch.events[0].position));
+        Ok(Box::pin(std::future::ready(outcome)))
+    }
+}
+
+/// Invariant 2: fails the test if it is given a checkpoint that a sink has a gap before.
+struct AuditedStore {
+    inner: MemoryStore,
+    sinks: Vec<Flaky>,
+}
+
+#[async_trait]
+impl StateStore for AuditedStore {
+    async fn load(&self, pipeline: &str) -> Result<State> {
+        self.inner.load(pipeline).await
+    }
+
+    async fn write(&self, pipeline: &str, changes: &StateChanges) -> Result<()> {
+        self.inner.write(pipeline, changes).await?;
+        let stored: u64 = self.load(pipeline).await?.get("number")?.unwrap();
+        for sink in &self.sinks {
+            assert!((1..=stored).all(|number| sink.arrived.lock().contains(&number)));
+        }
+        Ok(())
+    }
+}
+
+fn flaky(seed: u64) -> Flaky {
+    Flaky {
+        random: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))),
+        arrived: Arc::default(),
+        is_stuck: false,
+    }
+}
+
+async fn run(source: Counter, sinks: &[Flaky]) -> Result<()> {
+    let destination =
+        |sink: &Flaky| Destination { id: "sink".into(), target: Target::Changes(Arc::new(sink.clone())) };
+    let pipeline = Pipeline {
+        source: Arc::new(source),
+        steps: Arc::new([]),
+        destinations: sinks.iter().map(destination).collect(),
+        status: Arc::new(Status::new("test")),
+    };
+    let store = AuditedStore { inner: MemoryStore::default(), sinks: sinks.to_vec() };
+    pipeline.run(&store, PathBuf::new(), &CancellationToken::new()).await
+}
+
+#[tokio::test]
+async fn through_failed_writes_and_lost_ones_everything_arrives_and_last_arrives_in_order() {
+    let seeded = async |seed: u64| {
+        let sinks = [flaky(seed), flaky(seed + 1000)];
+        run(Counter { batch_bytes: 0, sent: Arc::default() }, &sinks).await.unwrap();
+        for sink in sinks {
+            // Invariant 4: whatever overtook a lost write was sent again behind it.
+            let arrived = sink.arrived.lock();
+            let last_arrival = |number| arrived.iter().rposition(|arrival| *arrival == number).unwrap();
+            assert!((1..=LAST).map(last_arrival).is_sorted(), "seed {seed}: {arrived:?}");
+        }
+    };
+    join_all((0..12).map(seeded)).await;
+}
+
+#[tokio::test]
+async fn a_stuck_sink_holds_the_source_back_after_a_bounded_number_of_bytes() {
+    let sent = Arc::<Mutex<u64>>::default();
+    let sinks = [Flaky { is_stuck: true, ..flaky(0) }];
+    let running = run(Counter { batch_bytes: 1 << 20, sent: sent.clone() }, &sinks);
+    let settled = async {
+        while *sent.lock() < 7 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        *sent.lock()
+    };
+    tokio::select! {
+        ended = running => panic!("it ended with {ended:?}"),
+        batches = settled => assert_eq!(batches, 7),
+    }
+}

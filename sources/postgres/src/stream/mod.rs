@@ -3,6 +3,7 @@
 mod decoder;
 mod facts;
 mod feedback;
+pub(crate) mod frames;
 mod large;
 mod lookup;
 pub(crate) mod offline;
