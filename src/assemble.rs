@@ -20,6 +20,9 @@ pub(crate) enum AnySink {
     Changes(Arc<dyn Sink<Arc<Batch>>>),
 }
 
+/// With its id and its type.
+type NamedSink = (String, &'static str, AnySink);
+
 pub(crate) struct Assembly {
     /// The parts whose settings are right, so that a check can go on to their servers. There is
     /// none without a source.
@@ -29,7 +32,7 @@ pub(crate) struct Assembly {
 
 impl Assembly {
     /// `own_sink` is one of the calling program's, beside those that the definition names.
-    pub fn new(definition: &Definition, own_sink: Option<(&str, AnySink)>) -> Self {
+    pub fn new(definition: &Definition, own_sink: Option<(&'static str, AnySink)>) -> Self {
         let findings = Findings::default();
         definition.findings.iter().for_each(|finding| findings.push(finding.clone()));
         let root = Section::root(&definition.tree, &findings);
@@ -37,12 +40,12 @@ impl Assembly {
         let source = findings.unless_wrong(|| read_source(&root.section("source"), &id));
         let (steps, format) = (steps::read(&root), Format::read(&root, &id));
 
-        let mut sinks: Vec<_> = own_sink.map(|(id, sink)| (id.to_owned(), sink)).into_iter().collect();
+        let mut sinks: Vec<_> = own_sink.map(|(id, sink)| (id.to_owned(), id, sink)).into_iter().collect();
         let sections = root.sections("sinks");
         if sections.is_empty() && sinks.is_empty() && !definition.findings.iter().any(Finding::is_problem) {
             findings.push(Finding::problem(
                 "the pipeline has no sink",
-                "list one under sinks, or give --sink URL",
+                "give --sink URL, or name one in the file",
             ));
         }
         for section in sections {
@@ -52,7 +55,7 @@ impl Assembly {
         drop(root);
 
         let pipeline = source.filter(|_| !definition.has_doubtful_source).map(|source| {
-            let destination = |(id, sink)| {
+            let destination = |(id, kind, sink)| {
                 let target = match sink {
                     AnySink::Changes(sink) => Target::Changes(sink),
                     AnySink::Messages(sink, headers) => {
@@ -60,7 +63,7 @@ impl Assembly {
                         Target::Messages { plan: Arc::new(plan), sink }
                     }
                 };
-                Destination { id, target }
+                Destination { id, kind, target }
             };
             let destinations = sinks.into_iter().map(destination).collect();
             Pipeline { source, steps: steps.into(), destinations, status: Arc::new(Status::new(id)) }
@@ -114,15 +117,15 @@ fn read_source(source: &Section<'_>, id: &str) -> Option<Arc<dyn Source>> {
     Some((kind?.read)(source, id))
 }
 
-fn read_sink(sink: Section<'_>, earlier: &[(String, AnySink)]) -> Option<(String, AnySink)> {
+fn read_sink(sink: Section<'_>, earlier: &[NamedSink]) -> Option<NamedSink> {
     let kinds: Vec<_> = SINKS.iter().map(|kind| (kind.name, kind)).collect();
     let Some(kind) = sink.required("type").and_then(|_| sink.choice("type", &kinds)) else {
         sink.ignore_rest();
         return None;
     };
     let id = read_id(&sink, Some(kind.name));
-    if earlier.iter().any(|(other, _)| *other == id) {
+    if earlier.iter().any(|(other, ..)| *other == id) {
         sink.refuse("id", format_args!("another sink has the id {id}"));
     }
-    Some((id, AnySink::Messages((kind.read)(&sink), kind.header_form)))
+    Some((id, kind.name, AnySink::Messages((kind.read)(&sink), kind.header_form)))
 }

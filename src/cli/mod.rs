@@ -41,6 +41,7 @@ enum Command {
     /// List every problem of a pipeline, each with its remedy; changes nothing
     Check {
         /// A native YAML pipeline, a Kafka Connect connector JSON, or a .properties file
+        #[arg(value_parser = file_name)]
         file: PathBuf,
         #[command(flatten)]
         sinks: Sinks,
@@ -64,7 +65,14 @@ impl Sinks {
 
 /// The whole of the binary. It is no part of the public API.
 pub fn command_line() -> ExitCode {
-    let Arguments { command, log } = Arguments::parse();
+    let Arguments { command, log } = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() => {
+            eprint!("{}", without_urls(error.to_string()));
+            return BAD_USAGE.into();
+        }
+        Err(help) => help.exit(),
+    };
     let console = Console::install(log, matches!(command, Command::Run(_)));
     let work = async {
         match command {
@@ -83,6 +91,23 @@ pub fn command_line() -> ExitCode {
         tracing::error!("{error}");
         exit_code(&error)
     }))
+}
+
+/// A usage error quotes the argument that is out of place, and a URL may hold a password.
+fn without_urls(message: String) -> String {
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    arguments.fold(message, |message, argument| match argument.split_once("://") {
+        Some((_, rest)) if !rest.is_empty() => message.replace(&format!("://{rest}"), "://…"),
+        _ => message,
+    })
+}
+
+fn file_name(text: &str) -> Result<PathBuf, &'static str> {
+    if text.contains("://") {
+        Err("it must be a pipeline's file; `logwake tail` takes a URL")
+    } else {
+        Ok(text.into())
+    }
 }
 
 fn exit_code(error: &Error) -> u8 {

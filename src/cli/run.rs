@@ -8,14 +8,14 @@ use logwake_api::Api;
 use logwake_core::{Error, ErrorKind, Finding, Pipeline, Result};
 
 use super::console::Console;
-use super::{Sinks, exit_code, progress, stop_on_signal};
+use super::{Sinks, exit_code, file_name, progress, stop_on_signal};
 use crate::assemble::Assembly;
 use crate::storage::{DEFAULT_DATA_DIR, Storage};
 
 #[derive(Args)]
 pub(super) struct Run {
     /// Native YAML pipelines, Kafka Connect connector JSON, or .properties files
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required = true, value_name = "FILE", value_parser = file_name)]
     files: Vec<PathBuf>,
     #[command(flatten)]
     sinks: Sinks,

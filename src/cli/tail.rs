@@ -21,6 +21,9 @@ pub(super) struct Tail {
     /// Only this table, such as orders, sales.orders or sales.*; may be repeated
     #[arg(long = "table", value_name = "TABLE", value_delimiter = ',')]
     tables: Vec<String>,
+    /// Read this existing publication, for a role that may not create one
+    #[arg(long, value_name = "NAME")]
+    publication: Option<String>,
     /// Print the existing rows first
     #[arg(long)]
     snapshot: bool,
@@ -34,6 +37,10 @@ impl Tail {
         let mut definition = Definition::new("tail", &self.url);
         definition.set("source.slot.temporary", "true");
         definition.set("source.snapshot.mode", if self.snapshot { "initial" } else { "no_data" });
+        if let Some(name) = &self.publication {
+            definition.set("source.publication.name", name);
+            definition.set("source.publication.create", "disabled");
+        }
         self.tables.iter().for_each(|table| definition.add_table(table));
 
         let stop = stop_on_signal()?;

@@ -27,6 +27,7 @@ pub(super) const ENGINE_SETTINGS: &[Setting] = &[
     Setting::new("notification.*", Refused),
     Setting::new("incremental.snapshot.*", Tuning),
     Setting::new("openlineage.integration.enabled", Only(&["false"])),
+    Setting::new("database.history*", Tuning),
     Setting::new("tasks.max*", Tuning),
     Setting::new("max.batch.size", Tuning),
     Setting::new("max.queue.size*", Tuning),
@@ -88,9 +89,6 @@ pub(super) fn translate(properties: &Properties) -> Result<Definition> {
     let mut tree = debezium::translate(properties, &tables, &findings);
     *tree.at("format.style") = Node::text("", "debezium");
     let prefix = value_of(properties, "topic.prefix");
-    if prefix.is_none() {
-        findings.problem("topic.prefix: is required".to_owned());
-    }
     if tree.get("id").is_none() {
         *tree.entry("id") = Node::text("topic.prefix", prefix.unwrap_or(source.name));
     }

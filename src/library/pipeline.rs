@@ -78,7 +78,7 @@ impl Pipeline {
 
     fn start(
         self,
-        own_sink: Option<(&str, AnySink)>,
+        own_sink: Option<(&'static str, AnySink)>,
         stop: CancellationToken,
     ) -> logwake_core::Result<impl Future<Output = logwake_core::Result<()>> + use<>> {
         let pipeline = Assembly::new(&self.definition, own_sink).into_pipeline()?;

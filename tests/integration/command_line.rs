@@ -91,7 +91,7 @@ fn check_lists_every_problem_at_once_and_changes_nothing() {
         "no table matches public.itms; did you mean \"public.items\"?",
         "ALTER TABLE \"public\".\"keyless\" REPLICA IDENTITY FULL",
         "sink sink: cannot write to no/such",
-        "sink sink2: cannot reach Kafka",
+        "sink sink2: cannot connect to Kafka",
         "Not ready: 6 problems",
     ];
     assert_has(&checked.text, &expected);
@@ -128,4 +128,37 @@ fn a_second_process_on_one_data_directory_is_refused() {
     let second = Process::spawn(&mut app.command("run")).wait();
     assert_eq!(second.code, 1);
     assert_has(&second.text, &[&format!("logwake-data is in use by another logwake (process {pid})")]);
+}
+
+#[test]
+fn a_sink_that_joins_later_is_told_to_lack_the_existing_rows() {
+    let db = Postgres::start().items(1);
+    let mut app = App::new(&db, "").to(&["stdout"]);
+    assert!(!app.start().catch_up(&db).stop().contains("WARN"));
+    app.to(&["file:out.jsonl"]).start().wait_for_log("the sink sink (file) is new to this pipeline");
+}
+
+#[test]
+fn tail_without_the_right_to_publish_prints_a_remedy_that_works() {
+    let db = Postgres::start().items(0);
+    db.sql(&format!("CREATE ROLE reader LOGIN REPLICATION PASSWORD '{PASSWORD}'"));
+    let refusal = Process::spawn(logwake().args(["tail", &db.url_as("reader")])).wait().text;
+    let (statement, flags) =
+        refusal.split_once("on the primary: ").unwrap().1.split_once("and give tail").unwrap();
+    db.sql(statement);
+    let mut process =
+        Process::spawn(logwake().args(["tail", &db.url_as("reader")]).args(flags.split_whitespace()));
+    process.wait_for_log("streaming from");
+    assert_eq!(process.end_with(Signal::INT).code, 0);
+    assert_eq!(db.sql("SELECT pubname FROM pg_publication"), ["logwake_tail"]);
+}
+
+#[test]
+fn a_url_out_of_place_is_not_echoed() {
+    let url = format!("postgres://cdc:{PASSWORD}@127.0.0.1:1/shop");
+    for arguments in [vec!["tail", "orders", &url], vec!["run", &url], vec![&url]] {
+        let ended = Process::spawn(logwake().args(arguments)).wait();
+        assert_eq!(ended.code, 2);
+        assert_has(&ended.text, &["postgres://…"]);
+    }
 }

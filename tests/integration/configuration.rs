@@ -75,6 +75,8 @@ fn a_wrong_file_is_refused_with_its_cause_and_without_its_secrets() {
             "is not JSON: trailing comma at line 1",
         ),
         ("a.json", "[".repeat(100_000), "recursion limit"),
+        ("a.properties", connector("table.whitelist=a"), "is from Debezium 1. Fix: use table.include.list"),
+        ("a.properties", connector("").replace("database.dbname=shop", ""), "database.dbname: is required"),
         ("a.properties", connector("transforms=unwrap"), "transforms: is not supported"),
         (
             "a.properties",

@@ -103,7 +103,7 @@ fn sk3_messages_that_time_out_in_an_outage_are_sent_again_in_order() {
     app.start().catch_up(&db);
     cluster.broker_down(1).unwrap();
     let writer = Writer::churn(&db, "items", 5);
-    app.wait_for_log("was not delivered").wait_for_log("cannot reach Kafka");
+    app.wait_for_log("was not delivered").wait_for_log("cannot connect to Kafka");
     cluster.broker_up(1).unwrap();
     app.wait_for_state("streaming");
     writer.stop();
@@ -180,7 +180,7 @@ fn the_example_pipeline_waits_for_its_broker_before_it_makes_a_slot() {
     cluster.broker_down(1).unwrap();
     let mut app = App::of_file("shop.yaml", include_str!("../../examples/shop/pipeline.yaml")).to(&[]);
     app.start_with(app.command("run").env("SHOP_URL", db.url()).env("SHOP_BROKERS", &brokers));
-    app.wait_for_log("sink events: cannot reach Kafka").wait_for_log("Connection refused");
+    app.wait_for_log("sink events: cannot connect to Kafka").wait_for_log("Connection refused");
     assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
     cluster.broker_up(1).unwrap();
     app.catch_up(&db);

@@ -1,7 +1,7 @@
 //! The Debezium and Kafka Connect settings that shape messages, for any source.
 
 use logwake_core::config::Node;
-use logwake_core::config::debezium::Rule::{Choice, Custom, Only, Refused, Same, Tuning};
+use logwake_core::config::debezium::Rule::{Choice, Custom, Only, Refused, Renamed, Same, Tuning};
 use logwake_core::config::debezium::{Property, Setting};
 use logwake_core::{Error, Result};
 
@@ -9,7 +9,8 @@ const JSON_CONVERTER: &str = "org.apache.kafka.connect.json.JsonConverter";
 
 /// Steps are added in the order of this table, which is the order in which Debezium applies them.
 pub const DEBEZIUM_SETTINGS: &[Setting] = &[
-    Setting::new("topic.prefix", Same("topics.prefix")),
+    Setting::new("topic.prefix", Same("topics.prefix")).required(),
+    Setting::new("database.server.name", Renamed("topic.prefix")),
     Setting::new("topic.delimiter", Same("topics.delimiter")),
     Setting::new("topic.transaction", Same("topics.transaction")),
     Setting::new("topic.heartbeat.prefix", Same("topics.heartbeat_prefix")),
@@ -17,6 +18,10 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
     Setting::new("topic.heartbeat.name", Same("topics.heartbeat")),
     Setting::new("topic.naming.strategy", Only(&["io.debezium.schema.SchemaTopicNamingStrategy"])),
     Setting::new("topic.cache.size", Tuning),
+    Setting::new(
+        "converter.schemas.enable",
+        Custom("format.key.schema`, `format.value.schema", both_schemas),
+    ),
     Setting::new("key.converter", Only(&[JSON_CONVERTER])),
     Setting::new("key.converter.schemas.enable", Same("format.key.schema")),
     Setting::new("key.converter.decimal.format", Same("format.key.precise_decimals")),
@@ -54,6 +59,9 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
     Setting::new("provide.transaction.metadata", Same("format.transactions")),
     Setting::new("schema.name.adjustment.mode", Same("format.schema_names")),
     Setting::new("field.name.adjustment.mode", Same("format.field_names")),
+    Setting::new("sanitize.field.names", Renamed("field.name.adjustment.mode")),
+    Setting::new("column.whitelist", Renamed("column.include.list")),
+    Setting::new("column.blacklist", Renamed("column.exclude.list")),
     Setting::new("message.key.columns", Custom("transforms: key", key_columns)),
     Setting::new("column.include.list", Custom("transforms: keep", |p, tree| add_step("keep", p, [], tree))),
     Setting::new("column.exclude.list", Custom("transforms: drop", |p, tree| add_step("drop", p, [], tree))),
@@ -81,6 +89,13 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
         Only(&["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"]),
     ),
 ];
+
+fn both_schemas(property: &Property<'_>, tree: &mut Node) -> Result<()> {
+    for path in ["format.key.schema", "format.value.schema"] {
+        *tree.at(path) = property.node(property.value);
+    }
+    Ok(())
+}
 
 fn push_step(name: &str, origin: &str, settings: Node, tree: &mut Node) {
     tree.entry("transforms").push(Node::map(origin, [(name, settings)]));
@@ -146,7 +161,10 @@ fn key_columns(property: &Property<'_>, tree: &mut Node) -> Result<()> {
         push_step(
             "key",
             property.key,
-            Node::map(property.key, [("tables", tables), ("columns", columns)]),
+            Node::map(
+                property.key,
+                [("tables", tables), ("columns", columns), ("debezium_rules", property.node("true"))],
+            ),
             tree,
         );
     }

@@ -39,6 +39,12 @@ impl Finding {
         Self { severity: Severity::Note, cause: cause.into(), remedy: None, may_pass: false }
     }
 
+    /// The same, as something that does not stop a pipeline.
+    #[must_use]
+    pub fn into_warning(self) -> Self {
+        Self { severity: self.severity.max(Severity::Warning), ..self }
+    }
+
     pub fn is_problem(&self) -> bool {
         self.severity == Severity::Problem
     }

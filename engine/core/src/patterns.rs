@@ -24,6 +24,10 @@ impl Patterns {
         self.0.is_empty()
     }
 
+    pub fn entries(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(entry, _)| entry.as_str())
+    }
+
     /// The index of the first entry that matches.
     pub fn position(&self, name: &str) -> Result<Option<usize>> {
         for (index, (entry, regex)) in self.0.iter().enumerate() {

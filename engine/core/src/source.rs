@@ -26,8 +26,9 @@ pub trait Source: Send + Sync {
     ///   when a sink fails or a stop takes too long.
     async fn run(&self, context: SourceContext) -> Result<()>;
 
-    /// Removes what must not outlive the pipeline. Called once, after the last `run`.
-    async fn close(&self) -> Result<()> {
+    /// Removes what must not outlive the pipeline. Called once, after the last `run`, with whether
+    /// that ended without a failure.
+    async fn close(&self, _is_clean: bool) -> Result<()> {
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ pub trait StateStore: Send + Sync {
     async fn write(&self, pipeline: &str, changes: &StateChanges) -> Result<()>;
 }
 
-/// A pipeline's stored keys. Their meaning is the source's.
+/// A pipeline's stored keys. Their meaning is the source's, apart from those under `engine/`.
 #[derive(Clone, Debug, Default)]
 pub struct State(BTreeMap<String, Bytes>);
 
@@ -28,6 +28,10 @@ pub struct StateChanges(BTreeMap<String, Option<Bytes>>);
 impl State {
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.0.get(key).map(|value| parse(key, value)).transpose()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 
     /// The values of all keys that start with `prefix`.

@@ -44,6 +44,8 @@ pub struct Column {
     pub ty: Type,
     pub declared: DeclaredType,
     pub nullable: bool,
+    /// The log has its value in the old row of a delete.
+    pub is_in_old_rows: bool,
     pub default: Option<ColumnDefault>,
     pub reader: Arc<dyn ValueReader>,
     pub edit: Option<Arc<dyn ValueEdit>>,
@@ -97,6 +99,7 @@ impl Column {
             ty,
             declared: DeclaredType::default(),
             nullable: true,
+            is_in_old_rows: true,
             default: None,
             reader,
             edit: None,

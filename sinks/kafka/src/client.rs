@@ -34,7 +34,7 @@ impl Context {
     /// Why the brokers did not answer, as far as is known.
     pub fn unreachable(&self, brokers: &str, error: &KafkaError) -> Error {
         let why = self.last_error.lock().clone().unwrap_or_else(|| error.to_string());
-        Error::retry(format!("cannot reach Kafka at {brokers}: {why}")).with_remedy(
+        Error::retry(format!("cannot connect to Kafka at {brokers}: {why}")).with_remedy(
             "check that the brokers run at this address, and the producer's security.protocol, ssl.* and sasl.*",
         )
     }

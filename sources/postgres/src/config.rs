@@ -112,9 +112,22 @@ impl Config {
             && self.tables.selects(&table.to_string())?)
     }
 
+    /// Differs between settings that may select different tables.
+    pub(crate) fn selection(&self) -> Vec<Vec<String>> {
+        let lists =
+            [&self.tables.include, &self.tables.exclude, &self.schemas.include, &self.schemas.exclude];
+        lists.map(|list| list.entries().map(str::to_owned).collect()).into()
+    }
+
     /// Whether a captured table's existing rows are copied.
     pub(crate) fn copies(&self, table: &TableName) -> Result<bool> {
         Ok(self.snapshot.mode != SnapshotMode::NoData && self.snapshot.tables.selects(&table.to_string())?)
+    }
+
+    pub(crate) fn wanted_identity(&self, table: &TableName) -> Option<&ReplicaIdentity> {
+        let name = table.to_string();
+        let found = self.replica_identities.iter().find(|(tables, _)| tables.matches(&name).unwrap_or(false));
+        found.map(|(_, identity)| identity)
     }
 
     /// Whether the settings allow a new slot and a new copy when the stored position is lost.

@@ -2,7 +2,7 @@
 
 use logwake_core::config::Node;
 use logwake_core::config::debezium::Rule::{
-    Custom, Entry, Expressions, Milliseconds, Only, Refused, Same, Seconds, Tuning, Verbatim,
+    Custom, Entry, Expressions, Milliseconds, Only, Refused, Renamed, Same, Seconds, Tuning, Verbatim,
 };
 use logwake_core::config::debezium::{Property, Setting};
 use logwake_core::{Error, Result};
@@ -12,7 +12,7 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
     Setting::new("database.port", Same("source.port")),
     Setting::new("database.user", Same("source.user")),
     Setting::new("database.password", Verbatim("source.password")),
-    Setting::new("database.dbname", Same("source.database")),
+    Setting::new("database.dbname", Same("source.database")).required(),
     Setting::new("database.sslmode", Same("source.tls.mode")),
     Setting::new("database.sslrootcert", Same("source.tls.root_cert")),
     Setting::new("database.sslcert", Same("source.tls.cert")),
@@ -46,6 +46,10 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
     Setting::new("schema.exclude.list", Expressions("source.exclude_schemas")),
     Setting::new("table.include.list", Expressions("source.tables")),
     Setting::new("table.exclude.list", Expressions("source.exclude_tables")),
+    Setting::new("schema.whitelist", Renamed("schema.include.list")),
+    Setting::new("schema.blacklist", Renamed("schema.exclude.list")),
+    Setting::new("table.whitelist", Renamed("table.include.list")),
+    Setting::new("table.blacklist", Renamed("table.exclude.list")),
     Setting::new("table.ignore.builtin", Only(&["true"])),
     Setting::new("message.prefix.include.list", Expressions("source.message_prefixes")),
     Setting::new("message.prefix.exclude.list", Expressions("source.exclude_message_prefixes")),

@@ -64,6 +64,8 @@ pub(crate) struct Position {
 pub(crate) struct PartialTransaction {
     pub commit: Lsn,
     pub rows: u64,
+    /// So are its logical messages up to this one.
+    pub last_message: Lsn,
 }
 
 impl Position {

@@ -6,6 +6,7 @@
 //! there, over whatever the copies sent.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use logwake_core::snapshot::TableCopy;
 use logwake_core::{Error, ErrorKind, Finding, Output, Result, State, StateChanges, Status};
@@ -20,7 +21,7 @@ use crate::slot::{self, Creation, Slot};
 use crate::snapshot::{self, CopiedTable, Copier};
 use crate::source::PostgresSource;
 use crate::stream::{self, Start};
-use crate::watch;
+use crate::watch::{self, Occasion};
 
 /// Stored once the tables of a pipeline that only copies are listed.
 const COPY_ONLY_KEY: &str = "copy_only";
@@ -65,7 +66,7 @@ impl Run<'_> {
         Finding::refuse_problems(findings, if is_lasting { ErrorKind::Stop } else { ErrorKind::Retry })
     }
 
-    async fn first_start_findings(
+    async fn table_findings(
         &self,
         session: &Session,
         tables: &[CopiedTable],
@@ -113,6 +114,7 @@ impl Run<'_> {
         let state = output.stored().borrow().clone();
         let mut replication = Replication::connect(self.target).await?;
         slot::claim(&mut replication, session, &config.slot.name).await?;
+        self.source.has_claimed.store(true, Relaxed);
         let mut slot = Slot::load(session, &config.slot.name).await?;
         if let Some(slot) = &slot {
             slot.unfit().or(slot.in_use(session).await?).map_or(Ok(()), Err)?;
@@ -130,10 +132,13 @@ impl Run<'_> {
         }
         let setup = Setup::plan(session, self.server, config, &candidates, existing.as_ref()).await?;
         let mut findings = candidates.unknown_tables(config, !is_resuming);
-        findings.extend(setup.findings.iter().cloned());
-        if !is_resuming {
+        findings.extend(setup.findings(!is_resuming));
+        if !is_resuming || !self.source.has_started() {
             let tables = self.copier().foresee(session, &candidates, existing.as_ref(), &setup).await?;
-            findings.extend(self.first_start_findings(session, &tables, output).await?);
+            // A stream that was running goes on, as what these name may have been dropped since.
+            let is_lenient = is_resuming && !self.source.owes_copy();
+            let found = self.table_findings(session, &tables, output).await?.into_iter();
+            findings.extend(found.map(|finding| if is_lenient { finding.into_warning() } else { finding }));
         }
         self.heed(&findings)?;
 
@@ -141,9 +146,9 @@ impl Run<'_> {
         if is_resuming {
             // Stored first: once a table is published, nothing would show that it was never copied.
             let mut changes = StateChanges::default();
-            for table in &setup.added {
-                if config.copies(table)? {
-                    TableCopy::deferred(table.clone()).save(&mut changes);
+            for table in candidates.all.iter().filter(|table| setup.added.contains(&table.name)) {
+                if config.copies(&table.name)? {
+                    TableCopy::deferred(table.name.clone(), table.oid).save(&mut changes);
                 }
             }
             output.store(changes).await?;
@@ -209,12 +214,12 @@ impl Run<'_> {
         let state = output.stored().borrow().clone();
         let tables = self.copier().tables(session, view).await?;
         TableCopy::unfinished(&state)?.iter().for_each(|stale| stale.finish(&mut changes));
+        changes.merge(watch::inspect(self, session, &state, Occasion::FirstStart).await?);
         let copies = self.list_copies(&tables, &mut changes)?;
         let position = Position::at(lsn);
         position.save(&mut changes);
-        changes.merge(watch::inspect(self, session, &state).await?);
         output.store(changes).await?;
-        self.source.mark_copied();
+        self.source.mark_started();
 
         if !copies.is_empty() {
             tokio::time::sleep(self.config.snapshot.limits.delay).await;
@@ -229,15 +234,17 @@ impl Run<'_> {
         mut changes: StateChanges,
         output: &mut Output,
     ) -> Result<Position> {
+        let state = output.stored().borrow().clone();
+        changes.merge(watch::inspect(self, session, &state, Occasion::Restart).await?);
         if self.source.owes_copy() {
             for table in self.copier().tables(session, None).await? {
                 if self.config.copies(table.name())? {
-                    TableCopy::deferred(table.name().clone()).save(&mut changes);
+                    table.deferred_copy().save(&mut changes);
                 }
             }
         }
         output.store(changes).await?;
-        self.source.mark_copied();
+        self.source.mark_started();
 
         let mut copies = TableCopy::unfinished(&output.stored().borrow())?;
         copies.retain(|copy| !copy.deferred);
@@ -255,7 +262,7 @@ impl Run<'_> {
         let mut copies = Vec::new();
         for table in tables {
             if self.config.copies(table.name())? {
-                copies.push(TableCopy::new(table.name().clone(), table.fingerprint()));
+                copies.push(table.new_copy());
             }
         }
         copies.iter().for_each(|copy| copy.save(changes));
@@ -297,7 +304,7 @@ impl Run<'_> {
                 let state = output.stored().borrow().clone();
                 let mut copies = TableCopy::unfinished(&state)?;
                 if state.get::<bool>(COPY_ONLY_KEY)?.is_none() {
-                    let findings = self.first_start_findings(&session, &tables, output).await?;
+                    let findings = self.table_findings(&session, &tables, output).await?;
                     self.heed(&[unknown.clone(), findings].concat())?;
                     let mut changes = StateChanges::default();
                     copies = self.list_copies(&tables, &mut changes)?;

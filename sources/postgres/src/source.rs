@@ -23,14 +23,22 @@ const DROP_ATTEMPTS: (usize, Duration) = (20, Duration::from_millis(100));
 pub struct PostgresSource {
     config: Config,
     has_connected: AtomicBool,
-    has_copied: AtomicBool,
+    has_started: AtomicBool,
+    /// The latest run got hold of the slot, so no other instance was using it.
+    pub(crate) has_claimed: AtomicBool,
     /// Transactions are sent whole, and not in segments, by a stream that starts before this.
     whole_until: AtomicU64,
 }
 
 impl PostgresSource {
     pub fn new(config: Config) -> Self {
-        Self { config, has_connected: false.into(), has_copied: false.into(), whole_until: 0.into() }
+        Self {
+            config,
+            has_connected: false.into(),
+            has_started: false.into(),
+            has_claimed: false.into(),
+            whole_until: 0.into(),
+        }
     }
 
     fn target(&self) -> Result<Target> {
@@ -41,11 +49,16 @@ impl PostgresSource {
 
     /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
     pub(crate) fn owes_copy(&self) -> bool {
-        self.config.snapshot.mode == SnapshotMode::Always && !self.has_copied.load(Relaxed)
+        self.config.snapshot.mode == SnapshotMode::Always && !self.has_started()
     }
 
-    pub(crate) fn mark_copied(&self) {
-        self.has_copied.store(true, Relaxed);
+    /// Whether an earlier run has got as far as storing its start.
+    pub(crate) fn has_started(&self) -> bool {
+        self.has_started.load(Relaxed)
+    }
+
+    pub(crate) fn mark_started(&self) {
+        self.has_started.store(true, Relaxed);
     }
 
     pub(crate) fn send_whole_until(&self, lsn: Lsn) {
@@ -77,7 +90,7 @@ impl PostgresSource {
             }
             findings.extend(self.slot_finding(&session, &server, existing.is_some()).await?);
             setup = Setup::plan(&session, &server, config, &candidates, existing.as_ref()).await?;
-            findings.append(&mut setup.findings);
+            findings.extend(setup.findings(true));
         }
 
         let status = Status::new("check");
@@ -86,7 +99,7 @@ impl PostgresSource {
         findings.extend(snapshot::findings(&session, config, &tables).await?);
         findings.extend(tables.iter().flat_map(|table| watch::key_findings(&table.catalog)));
         findings.push(Finding::note(format!(
-            "{target}, version {}: {} tables to capture",
+            "{target}, version {}; tables to capture: {}",
             server.major_version,
             tables.len()
         )));
@@ -103,9 +116,12 @@ impl PostgresSource {
         let name = &self.config.slot.name;
         let Some(slot) = Slot::load(session, name).await? else {
             let remedy = "raise max_replication_slots and restart the server, or drop a slot that is unused";
-            return Ok(
-                (server.free_slots < 1).then(|| Finding::problem("no replication slot is free", remedy))
-            );
+            return Ok(Some(match server.free_slots {
+                ..1 => Finding::problem("no replication slot is free", remedy),
+                _ => Finding::note(format!(
+                    "the slot {name} does not exist: a first start creates it, and for a pipeline that has run that is a gap"
+                )),
+            }));
         };
         let lost = slot
             .lost()
@@ -145,6 +161,7 @@ impl Source for PostgresSource {
 
     async fn run(&self, context: SourceContext) -> Result<()> {
         let SourceContext { mut output, status, stop, spool_directory } = context;
+        self.has_claimed.store(false, Relaxed);
         let (config, mut target) = (&self.config, self.target()?);
         let connect = async {
             let session = Session::connect(&target).await?;
@@ -168,9 +185,10 @@ impl Source for PostgresSource {
         }
     }
 
-    async fn close(&self) -> Result<()> {
+    async fn close(&self, is_clean: bool) -> Result<()> {
         let slot = &self.config.slot;
-        if !(slot.temporary || slot.drop_on_stop) || !self.has_connected.load(Relaxed) {
+        let drops_slot = slot.drop_on_stop && is_clean && self.has_claimed.load(Relaxed);
+        if !(drops_slot || slot.temporary && self.has_connected.load(Relaxed)) {
             return Ok(());
         }
         let session = Session::connect(&self.target()?).await?;

@@ -187,3 +187,21 @@ fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id() {
         );
     }
 }
+
+#[test]
+fn a_clean_stop_inside_a_transaction_repeats_no_row_and_no_logical_message() {
+    let db = Postgres::start().items(0);
+    for part in [
+        "INSERT INTO items SELECT n, repeat('x', 500)",
+        "SELECT count(pg_logical_emit_message(true, 'p', repeat('x', 500)))",
+    ] {
+        let mut app = App::new(&db, "snapshot: { mode: no_data }").to(&["stdout"]);
+        let mut stdout = app.start().catch_up(&db).process().stdout();
+        db.sql(&format!("{part} FROM generate_series(1, 40000) n"));
+        stdout.fill_buf().unwrap();
+        send_signal(&app.process().child, Signal::TERM);
+        let before = stdout.lines().count();
+        assert!(app.wait().code == 0 && before < 40_000);
+        assert_eq!(before + app.to(&["file:out.jsonl"]).start().catch_up(&db).messages().len(), 40_000);
+    }
+}

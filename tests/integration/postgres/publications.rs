@@ -135,3 +135,59 @@ fn pg19_the_snapshot_has_a_generated_column_only_where_the_stream_has_it() {
         assert_eq!(summary(&app.messages()), [format!("r sums {row}"), format!("u sums {row}")]);
     }
 }
+
+#[test]
+fn pg10_a_table_that_was_published_all_along_is_copied_when_it_is_selected() {
+    let db = Postgres::start().items(3);
+    db.sql("CREATE TABLE first (id int PRIMARY KEY); CREATE PUBLICATION logwake_shop FOR ALL TABLES");
+    let mut app = App::new(&db, "");
+    for (tables, change) in [("first", "a"), ("first, items", "b"), ("first", "c"), ("first, items", "d")] {
+        app.configure(&db.url(), &format!("tables: [{tables}]"));
+        app.start().catch_up(&db);
+        if tables.contains("items") {
+            app.assert_has_table(&db, "items");
+        }
+        db.sql(&format!("UPDATE items SET note = '{change}'"));
+        app.catch_up(&db).stop();
+    }
+}
+
+#[test]
+fn pg10_a_publication_that_was_changed_and_put_back_unseen_is_noticed() {
+    let db = Postgres::start().items(3);
+    let mut app = App::new(&db, "");
+    app.start().catch_up(&db).stop();
+    for step in
+        ["DROP TABLE items", "SET (publish = 'insert')", "SET (publish = 'insert, update, delete, truncate')"]
+    {
+        db.sql(&format!("ALTER PUBLICATION logwake_shop {step}"));
+    }
+    db.sql("UPDATE items SET note = 'unheard'");
+    db.sql("ALTER PUBLICATION logwake_shop ADD TABLE items");
+    app.start().assert_has_table(&db, "items");
+    assert_has(
+        &app.stop(),
+        &["public.items was not captured for a time", "the publication logwake_shop was altered"],
+    );
+}
+
+#[test]
+fn pg15_a_filled_table_that_is_attached_under_its_own_name_is_copied() {
+    let db = Postgres::start();
+    db.sql(&format!(
+        "{PARTITIONS}; CREATE TABLE sales_0 (LIKE sales INCLUDING ALL); INSERT INTO sales_0 VALUES (5, 0);
+        CREATE PUBLICATION logwake_shop FOR TABLE sales"
+    ));
+    let mut app = App::new(&db, &format!("publication: {{ create: disabled }}, {WATCHFUL}"));
+    app.start().catch_up(&db);
+    db.sql("ALTER TABLE sales ATTACH PARTITION sales_0 FOR VALUES IN (0)");
+    app.wait_for_log("public.sales_0 is newly captured").catch_up(&db).stop();
+    app.start().assert_has_table(&db, "sales_0");
+}
+
+#[test]
+fn pg15_a_root_whose_identity_its_partitions_do_not_share_is_warned_of() {
+    let db = Postgres::start();
+    db.sql(&format!("{PARTITIONS}; ALTER TABLE sales REPLICA IDENTITY FULL"));
+    App::new(&db, "").start().wait_for_log("public.sales has REPLICA IDENTITY FULL but a partition does not");
+}

@@ -137,11 +137,40 @@ fn steps_hide_columns_in_snapshot_and_stream() {
     let db = Postgres::start();
     db.sql("CREATE TABLE people (id int PRIMARY KEY, email text, card text, bio text); INSERT INTO people VALUES (1, 'e', 'c', 'long')");
     let mut app = App::new(&db, "").and(
-        "transforms:\n  - mask: { columns: [public.people.email], length: 3 }\n  - drop: { columns: ['*.card', public.people.phone] }\n  \
+        "transforms:\n  - mask: { columns: [public.people.email], length: 3 }\n  - drop: { columns: ['*.card', '*.phone'] }\n  \
          - truncate: { columns: [public.people.bio], length: 2 }",
     );
-    app.start().catch_up(&db).wait_for_log("no captured column matches public.people.phone");
+    app.start().catch_up(&db).wait_for_log("no captured column matches *.phone");
     db.sql("UPDATE people SET id = 1");
     let row = r#"people {"id":1,"email":"***","bio":"lo"}"#;
     assert_eq!(summary(&app.catch_up(&db).messages()), [format!("r {row}"), format!("u {row}")]);
+}
+
+#[test]
+fn pg14_a_key_added_after_removing_duplicates_does_not_cost_the_surviving_row() {
+    let db = Postgres::start();
+    db.sql("CREATE TABLE pairs (a int, b int); ALTER TABLE pairs REPLICA IDENTITY FULL");
+    let mut app = App::new(&db, "");
+    app.start().catch_up(&db).stop();
+    db.sql("INSERT INTO pairs VALUES (1, 1), (1, 2); DELETE FROM pairs WHERE b = 2; ALTER TABLE pairs ADD PRIMARY KEY (a)");
+    app.start().wait_for_log("public.pairs has a new key").assert_has_table(&db, "pairs");
+}
+
+#[test]
+fn a_step_that_would_miss_its_column_or_lose_its_key_stops_the_first_start() {
+    let db = Postgres::start().items(1);
+    let key = "transforms: [key: { tables: [public.items], columns: [note] }]";
+    let cases = [
+        ("", "transforms: [mask: { columns: [items.note] }]", "no captured column matches items.note"),
+        ("", key, "deletes from public.items do not carry note"),
+        ("snapshot: { tables: [itms] }", "", "the snapshot's table public.itms is not captured"),
+    ];
+    for (source, steps, cause) in cases {
+        assert_has(&App::new(&db, source).and(steps).refusal(), &[cause]);
+    }
+    let mut app = App::new(&db, "replica_identity: { public.items: full }").and(key);
+    app.start().catch_up(&db);
+    db.sql("DELETE FROM items");
+    let messages = app.catch_up(&db).messages();
+    assert!(messages[0]["key"]["note"].is_string() && messages[0]["key"] == messages[1]["key"]);
 }

@@ -84,7 +84,10 @@ fn an_empty_data_directory_beside_a_used_slot_is_pointed_out() {
 fn pg17_a_silent_network_is_given_up_and_the_old_holder_is_named() {
     let db = Postgres::with("wal_sender_timeout = 6s").items(1);
     let proxy = Proxy::to(db.port);
-    let mut app = App::at(&db.url(), &format!("port: {}, read_timeout: 2s", proxy.port));
+    let mut app = App::at(
+        &db.url(),
+        &format!("port: {}, read_timeout: 2s, heartbeat: {{ interval: 200ms }}", proxy.port),
+    );
     app.start().catch_up(&db);
     let sender = db.value("SELECT pid FROM pg_stat_replication");
     proxy.silence_open_connections();
@@ -143,8 +146,13 @@ fn pg20_retained_log_and_room_are_shown_and_warned_of_while_a_sink_is_stalled() 
 }
 
 #[test]
-fn a_slot_can_be_dropped_on_stop() {
-    let db = Postgres::start().items(1);
-    App::new(&db, "slot: { drop_on_stop: true }").start().catch_up(&db).stop();
+fn a_slot_is_dropped_on_stop_only_by_the_instance_that_holds_it() {
+    let db = Postgres::start().items(5000);
+    let settings = "slot: { drop_on_stop: true }, snapshot: { max_rows_per_second: 100, chunk_rows: 100 }";
+    let mut first = App::new(&db, settings);
+    first.start().wait_for_state("snapshotting");
+    App::new(&db, settings).start().wait_for_log("is in use by").stop();
+    assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "1");
+    first.stop();
     assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
 }

@@ -109,9 +109,11 @@ fn pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream() {
     app.start().catch_up(&db).stop();
     let writer = Writer::churn(&db, "added", 3000);
     app.configure(&db.url(), &format!("tables: [items, added], {SLOWLY}"));
+    app.start().wait_for_messages(2000).stop();
     app.start().wait_for_log("rows of public.added");
     writer.stop();
     app.assert_has_table(&db, "added");
+    assert!(reads(&app) < 3500, "the interrupted copy began again");
     assert_eq!(summary(&app.messages()).iter().filter(|line| line.starts_with("r items")).count(), 1);
 }
 
@@ -143,4 +145,30 @@ fn each_snapshot_mode_copies_as_often_as_it_says() {
     assert_eq!([app.start().wait().code, app.start().wait().code], [0, 0]);
     assert_eq!(reads(&app), 1);
     assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
+}
+
+#[test]
+fn pg5_a_table_renamed_before_its_turn_is_copied_under_its_new_name() {
+    let db = Postgres::start().items(ROWS);
+    db.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1), (2)");
+    let mut app = App::new(&db, SLOWLY);
+    app.start().wait_for_messages(1);
+    db.sql("ALTER TABLE later RENAME TO renamed");
+    app.wait_for_log("rows of public.renamed").assert_has_table(&db, "renamed");
+}
+
+#[test]
+fn a_key_of_an_extension_off_the_search_path_is_chunked_in_its_own_order() {
+    let db = Postgres::start();
+    db.sql(&format!(
+        "CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext; CREATE EXTENSION ltree SCHEMA ext;
+         CREATE TABLE names (name ext.citext PRIMARY KEY); INSERT INTO names VALUES ('a'), ('B'), ('c'), ('D'), ('e');
+         CREATE TABLE paths (path ext.ltree PRIMARY KEY); INSERT INTO paths VALUES ('a'), ('a.b'), ('b');
+         CREATE ROLE barred LOGIN PASSWORD '{PASSWORD}'; GRANT SELECT ON names, paths TO barred"
+    ));
+    for user in ["cdc", "barred"] {
+        let mut app = App::at(&db.url_as(user), "snapshot: { mode: initial_only, chunk_rows: 1 }");
+        assert_eq!((app.start().wait().code, reads(&app)), (0, 8), "{user}");
+        assert_replays_to(&app.messages(), &db, "names");
+    }
 }

@@ -241,7 +241,7 @@ impl ColumnWriter {
     #[cold]
     fn missing_key(&self) -> Error {
         Error::stop(format!("the log does not hold the key column {} of a changed row", self.column.name))
-            .with_remedy("key the messages by the table's primary key, or have the source log whole old rows")
+            .with_remedy("run without the custom key until past this change; to keep that key, the source must log whole old rows")
     }
 }
 

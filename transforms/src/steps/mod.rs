@@ -1,10 +1,11 @@
 //! The `transforms` of a pipeline: steps that edit a table's columns before any sink sees them.
 
 mod edits;
+mod findings;
 
 use std::sync::Arc;
 
-use logwake_core::config::{Section, suggestion};
+use logwake_core::config::Section;
 use logwake_core::{
     Column, Error, Finding, Patterns, Result, Table, TableName, TableStep, TextKind, Type, ValueEdit,
 };
@@ -24,6 +25,7 @@ enum Step {
     Key {
         tables: Patterns,
         columns: Vec<Patterns>,
+        strict: bool,
     },
     /// Writes each column's declared type into its schema.
     DescribeTypes {
@@ -60,11 +62,8 @@ fn read_step(name: &str, step: &Section<'_>) -> Step {
         }
         step.patterns(key)
     };
-    let edit = |edit| Step::Edit {
-        columns: required("columns"),
-        edit,
-        strict: !step.flag("debezium_rules").unwrap_or(false),
-    };
+    let strict = || !step.flag("debezium_rules").unwrap_or(false);
+    let edit = |edit| Step::Edit { columns: required("columns"), edit, strict: strict() };
     match name {
         "keep" => Step::Keep(required("columns")),
         "drop" => Step::Drop(required("columns")),
@@ -82,7 +81,7 @@ fn read_step(name: &str, step: &Section<'_>) -> Step {
         "key" => {
             required("columns");
             let each = step.list("columns").into_iter().filter_map(|column| Patterns::new([column]).ok());
-            Step::Key { tables: required("tables"), columns: each.collect() }
+            Step::Key { tables: required("tables"), columns: each.collect(), strict: strict() }
         }
         _ => Step::DescribeTypes { columns: step.patterns("columns"), types: step.patterns("types") },
     }
@@ -113,7 +112,7 @@ impl TableStep for Step {
                     }
                 }
             }
-            Self::Key { tables, columns } if tables.matches(&name.to_string())? => {
+            Self::Key { tables, columns, .. } if tables.matches(&name.to_string())? => {
                 table.key = key_of(&table, columns)?;
                 table.identity = None;
             }
@@ -130,23 +129,20 @@ impl TableStep for Step {
         Ok(table)
     }
 
-    /// A misspelt name would let through what was to be hidden.
     fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
-        let (Self::Keep(columns) | Self::Drop(columns) | Self::Edit { columns, .. }) = self else {
-            return Vec::new();
-        };
-        let names = tables
-            .iter()
-            .flat_map(|table| table.columns.iter().map(|column| format!("{}.{}", table.name, column.name)));
-        let names: Vec<String> = names.collect();
-        let finding = |entry| {
-            let hint = suggestion(entry, names.iter().map(String::as_str));
-            Finding::warning(
-                format!("no captured column matches {entry}{hint}"),
-                "name columns as SCHEMA.TABLE.COLUMN",
-            )
-        };
-        columns.unmatched(&names).into_iter().filter(|_| !tables.is_empty()).map(finding).collect()
+        match self {
+            Self::Keep(columns) | Self::Drop(columns) | Self::Edit { columns, .. } => {
+                findings::unmatched(columns, tables)
+            }
+            Self::Key { strict, .. } => {
+                let rekeyed =
+                    tables.iter().filter_map(|table| Some((table, self.apply(Table::clone(table)).ok()?)));
+                rekeyed
+                    .filter_map(|(table, rekeyed)| findings::unlogged_key(table, &rekeyed, *strict))
+                    .collect()
+            }
+            Self::DescribeTypes { .. } => Vec::new(),
+        }
     }
 }
 

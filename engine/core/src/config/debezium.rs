@@ -13,6 +13,7 @@ pub struct Setting {
     pub rule: Rule,
     /// Debezium's default, where the native one differs.
     pub default: Option<&'static str>,
+    is_required: bool,
 }
 
 /// The first field of a rule is the dotted path of the native setting.
@@ -33,6 +34,8 @@ pub enum Rule {
     Only(&'static [&'static str]),
     /// It would change the output and is not built.
     Refused,
+    /// Debezium 1 had it, and its successor is this.
+    Renamed(&'static str),
     /// It tunes the JVM engine, and logwake has no use for it.
     Tuning,
 }
@@ -47,7 +50,12 @@ pub struct Property<'a> {
 
 impl Setting {
     pub const fn new(key: &'static str, rule: Rule) -> Self {
-        Self { key, rule, default: None }
+        Self { key, rule, default: None, is_required: false }
+    }
+
+    pub const fn required(mut self) -> Self {
+        self.is_required = true;
+        self
     }
 
     pub const fn or(mut self, default: &'static str) -> Self {
@@ -77,6 +85,7 @@ impl Setting {
             | Rule::Custom(path, _) => format!("`{path}`"),
             Rule::Only(values) => format!("only `{}`", values.join("`, `")),
             Rule::Refused => "refused".to_owned(),
+            Rule::Renamed(key) => format!("refused; it is now `{key}`"),
             Rule::Tuning => "no effect".to_owned(),
         }
     }
@@ -106,6 +115,9 @@ impl Setting {
             Rule::Refused => {
                 return Err(Error::config("is not supported, and ignoring it would change the output")
                     .with_remedy("remove the setting"));
+            }
+            Rule::Renamed(key) => {
+                return Err(Error::config("is from Debezium 1").with_remedy(format!("use {key}")));
             }
             Rule::Tuning => {}
         }
@@ -162,6 +174,9 @@ pub fn translate(properties: &[(String, String)], tables: &[&[Setting]], finding
     let mut idle = Vec::new();
     // In the tables' order, so that the result does not depend on the order in the user's file.
     for (setting, mut properties) in settings().zip(by_setting) {
+        if setting.is_required && properties.is_empty() {
+            findings.problem(format!("{}: is required", setting.key));
+        }
         if let (true, Some(value)) = (properties.is_empty(), setting.default) {
             properties.push(Property { key: setting.key, wildcard: "", value });
         }

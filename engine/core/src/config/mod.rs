@@ -14,7 +14,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     let name: String = name.chars().take(200).flat_map(char::to_lowercase).collect();
     let scored = known.into_iter().map(|key| (strsim::normalized_damerau_levenshtein(&name, key), key));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((score, key)) if score >= 0.4 => format!("; did you mean \"{key}\"?"),
+        Some((score, key)) if score >= 0.6 => format!("; did you mean \"{key}\"?"),
         _ => String::new(),
     }
 }

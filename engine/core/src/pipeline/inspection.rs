@@ -15,11 +15,17 @@ pub(super) async fn findings(
     let mut stepped = Vec::new();
     for table in tables {
         match apply_steps(steps, table) {
-            Ok(table) => stepped.push(table),
+            Ok(left) => {
+                if left.columns.is_empty() && !table.columns.is_empty() {
+                    let cause = format!("the steps leave no column of {}", table.name);
+                    findings.push(Finding::warning(cause, "list its columns too, or leave the table out"));
+                }
+                stepped.push(left);
+            }
             Err(error) => findings.push(error.into()),
         }
     }
-    for Destination { id, target } in destinations {
+    for Destination { id, target, .. } in destinations {
         let of_sink = match target {
             Target::Changes(sink) => sink.check(&[]).await,
             Target::Messages { plan, sink } => {

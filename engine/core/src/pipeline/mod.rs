@@ -26,13 +26,14 @@ use self::{checkpoints::Checkpoints, lane::Lane};
 use crate::backoff::Backoff;
 use crate::{
     Batch, Error, ErrorKind, Finding, Messages, Phase, Plan, Preflight, Result, Sink, Source, SourceContext,
-    StateStore, Status, TableStep,
+    State, StateChanges, StateStore, Status, TableStep,
 };
 
 /// How long a clean stop waits for the sinks. What is unconfirmed then is sent again next time.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
 /// After a run this long, the next failure is a new one and is retried promptly.
 const HEALTHY_RUN: Duration = Duration::from_secs(30);
+const SINKS_KEY: &str = "engine/sinks";
 
 /// A sink and what it takes.
 #[derive(Clone)]
@@ -44,6 +45,8 @@ pub enum Target {
 #[derive(Clone)]
 pub struct Destination {
     pub id: String,
+    /// The type of sink.
+    pub kind: &'static str,
     pub target: Target,
 }
 
@@ -90,7 +93,7 @@ impl Pipeline {
                 outcome => break outcome,
             }
         };
-        if let Err(error) = self.source.close().await {
+        if let Err(error) = self.source.close(outcome.is_ok()).await {
             self.status.report(&error.into());
         }
         match &outcome {
@@ -107,6 +110,7 @@ impl Pipeline {
         stop: &CancellationToken,
     ) -> Result<()> {
         let state = store.load(self.status.pipeline()).await?;
+        self.note_new_sinks(&state, store).await?;
         let checkpoints = Checkpoints::new(state, self.destinations.len());
         let end = CancellationToken::new();
         let flow = async {
@@ -129,6 +133,28 @@ impl Pipeline {
         stored.and(flowed)
     }
 
+    /// All sinks share one checkpoint, so one that joins later starts from there.
+    async fn note_new_sinks(&self, state: &State, store: &dyn StateStore) -> Result<()> {
+        let sinks: Vec<String> =
+            self.destinations.iter().map(|sink| format!("{} ({})", sink.id, sink.kind)).collect();
+        let earlier: Vec<String> = state.get(SINKS_KEY)?.unwrap_or_default();
+        if earlier == sinks {
+            return Ok(());
+        }
+        let has_run = state.keys().any(|key| key != SINKS_KEY);
+        for sink in sinks.iter().filter(|sink| has_run && !earlier.contains(sink)) {
+            self.status.report(&Finding::warning(
+                format!(
+                    "the sink {sink} is new to this pipeline, and gets only the changes after its checkpoint"
+                ),
+                "to send the existing rows, to every sink, start once with the snapshot mode always",
+            ));
+        }
+        let mut changes = StateChanges::default();
+        changes.set(SINKS_KEY, &sinks);
+        store.write(self.status.pipeline(), &changes).await
+    }
+
     async fn flow(
         &self,
         checkpoints: &Arc<Checkpoints>,
@@ -137,7 +163,7 @@ impl Pipeline {
         end: &CancellationToken,
     ) -> Result<()> {
         let (mut queues, mut openings, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, Destination { id, target }) in self.destinations.iter().enumerate() {
+        for (index, Destination { id, target, .. }) in self.destinations.iter().enumerate() {
             let (queue, batches) = mpsc::unbounded_channel();
             let (opened, opening) = oneshot::channel();
             let (receipts, to_collect) = lane::receipts();

@@ -5,9 +5,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::{
-    Confirmation, Event, EventKind, Fact, MemoryStore, Provenance, Route, SinkWriter, State, StateChanges,
-};
+use crate::{Confirmation, Event, EventKind, Fact, MemoryStore, Provenance, Route, SinkWriter};
 
 const LAST: u64 = 30;
 
@@ -91,7 +89,7 @@ impl StateStore for AuditedStore {
 
     async fn write(&self, pipeline: &str, changes: &StateChanges) -> Result<()> {
         self.inner.write(pipeline, changes).await?;
-        let stored: u64 = self.load(pipeline).await?.get("number")?.unwrap();
+        let stored: u64 = self.load(pipeline).await?.get("number")?.unwrap_or(0);
         for sink in &self.sinks {
             assert!((1..=stored).all(|number| sink.arrived.lock().contains(&number)));
         }
@@ -108,8 +106,11 @@ fn flaky(seed: u64) -> Flaky {
 }
 
 async fn run(source: Counter, sinks: &[Flaky]) -> Result<()> {
-    let destination =
-        |sink: &Flaky| Destination { id: "sink".into(), target: Target::Changes(Arc::new(sink.clone())) };
+    let destination = |sink: &Flaky| Destination {
+        id: "sink".into(),
+        kind: "flaky",
+        target: Target::Changes(Arc::new(sink.clone())),
+    };
     let pipeline = Pipeline {
         source: Arc::new(source),
         steps: Arc::new([]),

@@ -31,22 +31,24 @@ pub type Cursor = Vec<String>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TableCopy {
     pub table: TableName,
+    /// The source's own id for the table, which a rename keeps.
+    pub id: String,
     /// The source's summary of the schema that the copy began with.
     pub fingerprint: String,
     /// Every row up to this key is confirmed.
     pub after: Option<Cursor>,
     pub rows: u64,
-    /// The table must be copied whole, from a view at the place where the stream then is.
+    /// The rest of the table must be copied from a view at the place where the stream then is.
     pub deferred: bool,
 }
 
 impl TableCopy {
-    pub fn new(table: TableName, fingerprint: String) -> Self {
-        Self { table, fingerprint, after: None, rows: 0, deferred: false }
+    pub fn new(table: TableName, id: impl ToString, fingerprint: String) -> Self {
+        Self { table, id: id.to_string(), fingerprint, after: None, rows: 0, deferred: false }
     }
 
-    pub fn deferred(table: TableName) -> Self {
-        Self { deferred: true, ..Self::new(table, String::new()) }
+    pub fn deferred(table: TableName, id: impl ToString) -> Self {
+        Self { deferred: true, ..Self::new(table, id, String::new()) }
     }
 
     pub fn unfinished(state: &State) -> Result<Vec<Self>> {

@@ -172,6 +172,7 @@ impl WireTable {
             Column {
                 default: expression.and_then(|expression| defaults::parse(expression, &resolved)),
                 nullable: !is_required && !resolved.not_null,
+                is_in_old_rows: wire.is_identity,
                 declared: resolved.declared,
                 ..Column::new(&wire.name, cell, resolved.ty, Arc::new(resolved.reader))
             }

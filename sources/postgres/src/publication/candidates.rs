@@ -20,6 +20,7 @@ pub(crate) struct Candidate {
     /// Unlogged tables are not in the log.
     pub is_logged: bool,
     pub has_identity: bool,
+    pub logs_whole_rows: bool,
     pub is_owned: bool,
     #[serde(skip)]
     pub is_selected: bool,
@@ -35,6 +36,7 @@ impl Candidates {
         let query = "SELECT c.oid::int8, nspname AS namespace, relname AS name, relkind = 'p' AS is_partitioned,
             (SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid AND relispartition) AS parent,
             relfilenode::int8 AS storage, relpersistence = 'p' AS is_logged, pg_has_role(relowner, 'USAGE') AS is_owned,
+            relreplident = 'f' AS logs_whole_rows,
             relreplident = 'f' OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
                 AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END) AS has_identity
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -49,11 +51,13 @@ impl Candidates {
         Ok(Self { all, index_of_oid })
     }
 
+    pub fn get(&self, oid: u32) -> Option<&Candidate> {
+        self.index_of_oid.get(&oid).map(|index| &self.all[*index])
+    }
+
     /// The table itself, then the tables that it is a partition of.
     pub fn lineage<'a>(&'a self, table: &'a Candidate) -> impl Iterator<Item = &'a Candidate> {
-        std::iter::successors(Some(table), |table| {
-            self.index_of_oid.get(&table.parent?).map(|index| &self.all[*index])
-        })
+        std::iter::successors(Some(table), |table| self.get(table.parent?))
     }
 
     /// The selected tables that are not partitions of other selected ones.
@@ -79,7 +83,10 @@ impl Candidates {
             let written = entry.trim_matches('/').replace('\\', "");
             let hint = logwake_core::config::suggestion(&written, names.iter().map(String::as_str));
             let cause = format!("no table matches {entry}{hint}");
-            let remedy = "correct the list of tables, whose entries are SCHEMA.TABLE, or create the table";
+            let remedy = format!(
+                "correct the list, whose entries are SCHEMA.TABLE in the database {}",
+                config.connection.database()
+            );
             if is_first_start && (nothing_is_selected || Patterns::is_literal(entry)) {
                 Finding::problem(cause, remedy)
             } else {

@@ -16,7 +16,11 @@ use crate::connect::{Session, identifier, literal, quoted_table};
 #[derive(Deserialize)]
 pub(crate) struct Publication {
     name: String,
-    all_tables: bool,
+    /// Changes when the publication is made anew, or its options are altered.
+    pub version: String,
+    /// By a listed table's id, the id of its entry, which is new each time that it is added.
+    pub entries: HashMap<u32, u32>,
+    pub all_tables: bool,
     via_root: bool,
     is_owned: bool,
     missing_operations: Vec<String>,
@@ -44,12 +48,14 @@ impl Publication {
         }
         let name = literal(name);
         let query = format!(
-            "SELECT pubname AS name, puballtables AS all_tables, pubviaroot AS via_root,
+            "SELECT pubname AS name, puballtables AS all_tables, pubviaroot AS via_root, p.oid || ':' || p.xmin AS version,
+                (SELECT coalesce(json_object_agg(prrelid, r.oid::int8), '{{}}') FROM pg_publication_rel r WHERE prpubid = p.oid)
+                    AS entries,
                 pg_has_role(pubowner, 'USAGE') AS is_owned,
                 array_remove(ARRAY[CASE WHEN NOT pubinsert THEN 'insert' END, CASE WHEN NOT pubupdate THEN 'update' END,
                     CASE WHEN NOT pubdelete THEN 'delete' END, CASE WHEN NOT pubtruncate THEN 'truncate' END], NULL)
                     AS missing_operations
-            FROM pg_publication WHERE pubname = {name}"
+            FROM pg_publication p WHERE pubname = {name}"
         );
         let Some(mut publication) = session.rows::<Self>(&query).await?.pop() else { return Ok(None) };
         let entries: Vec<Entry> =
@@ -80,19 +86,26 @@ impl Publication {
         let mut findings = self.standing_findings(candidates);
         // Without a list of tables, a publication that an administrator made is that list.
         if !config.tables.include.is_empty() || Setup::manages(config) {
-            findings.extend(self.missing(candidates).into_iter().map(|table| self.not_published(table)));
+            // `tail` has said already which tables it leaves out.
+            let missing = self
+                .missing(candidates)
+                .into_iter()
+                .filter(|table| table.has_identity || !config.slot.temporary);
+            findings.extend(missing.map(|table| self.not_published(table)));
         }
         findings
     }
 
     fn not_published(&self, table: &Candidate) -> Finding {
+        let first =
+            if table.has_identity { String::new() } else { format!("{} then ", table.identity_remedy()) };
         Finding::warning(
             format!(
                 "table {} is not in the publication {}, so its changes do not arrive",
                 table.name, self.name
             ),
             format!(
-                "ALTER PUBLICATION {} ADD TABLE {}; changes from before that are not in the log",
+                "{first}ALTER PUBLICATION {} ADD TABLE {}; it is then copied at the next start",
                 identifier(&self.name),
                 quoted_table(&table.name)
             ),
@@ -116,6 +129,20 @@ impl Publication {
                 leaf.name
             );
             findings.push(Finding::warning(cause, leaf.identity_remedy()));
+        }
+        for root in self.captured(candidates).filter(|table| table.is_partitioned) {
+            let has_lesser_leaf = || candidates.leaves_of([root]).iter().any(|leaf| !leaf.logs_whole_rows);
+            let cause = match (root.has_identity, root.logs_whole_rows) {
+                (false, _) => "has no key of its own, so its changes have none, whatever its partitions have",
+                (_, true) if has_lesser_leaf() => {
+                    "has REPLICA IDENTITY FULL but a partition does not, so old rows hold false NULLs"
+                }
+                _ => continue,
+            };
+            findings.push(Finding::warning(
+                format!("the partitioned table {} {cause}", root.name),
+                "give it and all its partitions the same key and replica identity",
+            ));
         }
         // Rows that are published under a name that the pipeline's filter does not select.
         for leaf in candidates.all.iter().filter(|table| !table.is_partitioned) {

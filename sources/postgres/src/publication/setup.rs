@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use logwake_core::{Error, Finding, Result, TableName};
+use logwake_core::{Error, Finding, Result, Severity, TableName};
 
 use super::{Candidate, Candidates, Publication};
 use crate::config::{Config, PublicationMode, ReplicaIdentity, TEMPORARY_PREFIX};
@@ -16,7 +16,9 @@ const NO_RIGHT: &str = "42501";
 /// What has to be done before streaming. Working it out changes nothing.
 #[derive(Default)]
 pub(crate) struct Setup {
-    pub findings: Vec<Finding>,
+    findings: Vec<Finding>,
+    /// Tables that are listed by name, and that we cannot publish.
+    unpublished: Vec<Finding>,
     /// The tables that will be newly published.
     pub added: HashSet<TableName>,
     /// Tried first. A managed service's administrator may or may not be allowed it.
@@ -27,6 +29,13 @@ pub(crate) struct Setup {
 impl Setup {
     pub(super) fn manages(config: &Config) -> bool {
         matches!(config.publication.create, PublicationMode::AllTables | PublicationMode::Filtered)
+    }
+
+    /// One table that an administrator took out of the publication does not stop the others.
+    pub fn findings(&self, is_first_start: bool) -> impl Iterator<Item = Finding> {
+        let severity = if is_first_start { Severity::Problem } else { Severity::Warning };
+        let unpublished = self.unpublished.iter().map(move |finding| Finding { severity, ..finding.clone() });
+        self.findings.iter().cloned().chain(unpublished)
     }
 
     pub async fn plan(
@@ -60,7 +69,15 @@ impl Setup {
             config.publication.create == PublicationMode::Filtered || !config.tables.include.is_empty();
         setup.findings.extend(existing.standing_findings(candidates));
         if is_wanted {
-            setup.findings.extend(others.into_iter().map(|table| existing.not_published(table)));
+            for table in others {
+                let is_named = config
+                    .tables
+                    .include
+                    .entries()
+                    .any(|entry| entry.eq_ignore_ascii_case(&table.name.to_string()));
+                let list = if is_named { &mut setup.unpublished } else { &mut setup.findings };
+                list.push(existing.not_published(table));
+            }
             let added = setup.publishable(addable, config, candidates);
             setup.statement = (!added.is_empty())
                 .then(|| format!("ALTER PUBLICATION {name} ADD TABLE {};", table_list(&added)));
@@ -114,9 +131,17 @@ impl Setup {
             None => (!can_create).then(|| "this role lacks CREATE on the database".to_owned()),
         };
         if let Some(obstacle) = obstacle {
+            // A temporary publication has another name at each run.
+            let (name, then) = match settings.name.starts_with(TEMPORARY_PREFIX) {
+                true => ("logwake_tail", " and give tail --publication logwake_tail"),
+                false => (settings.name.as_str(), ""),
+            };
             self.findings.push(Finding::problem(
-                format!("the publication {} does not exist, and {obstacle}", settings.name),
-                format!("have an administrator run, on the primary: {statement}"),
+                format!("the publication {name} does not exist, and {obstacle}"),
+                format!(
+                    "have an administrator run, on the primary: {}{then}",
+                    statement.replacen(&settings.name, name, 1)
+                ),
             ));
         }
         self.statement = Some(statement);
@@ -131,7 +156,8 @@ impl Setup {
     ) -> Vec<&'a Candidate> {
         let may_skip = config.slot.temporary && config.tables.include.is_empty();
         let gets_identity = |leaf: &Candidate| {
-            wanted_identity(config, &leaf.name)
+            config
+                .wanted_identity(&leaf.name)
                 .is_some_and(|identity| matches!(identity, ReplicaIdentity::Full | ReplicaIdentity::Index(_)))
         };
         let leaves = candidates.leaves_of(tables.iter().copied());
@@ -185,12 +211,6 @@ async fn run_ddl(session: &Session, statement: &str) -> Result<()> {
     })
 }
 
-fn wanted_identity<'a>(config: &'a Config, table: &TableName) -> Option<&'a ReplicaIdentity> {
-    let name = table.to_string();
-    let found = config.replica_identities.iter().find(|(tables, _)| tables.matches(&name).unwrap_or(false));
-    found.map(|(_, identity)| identity)
-}
-
 /// Gives the selected tables the replica identities that the settings ask for.
 pub(crate) async fn set_replica_identities(
     session: &Session,
@@ -198,7 +218,7 @@ pub(crate) async fn set_replica_identities(
     candidates: &Candidates,
 ) -> Result<()> {
     for table in candidates.leaves_of(candidates.topmost_selected()) {
-        let Some(identity) = wanted_identity(config, &table.name) else { continue };
+        let Some(identity) = config.wanted_identity(&table.name) else { continue };
         let (is_set, clause) = match identity {
             ReplicaIdentity::Default => ("relreplident = 'd'".to_owned(), "DEFAULT".to_owned()),
             ReplicaIdentity::Full => ("relreplident = 'f'".to_owned(), "FULL".to_owned()),

@@ -88,6 +88,10 @@ impl Copier<'_> {
         let xid: i64 = sessions[0].value("pg_snapshot_xmax(pg_current_snapshot())::text::int8 - 1").await?;
         let time = now_micros();
 
+        let is_renamed = |table: &CopiedTable| {
+            copies.iter().any(|copy| copy.id == table.catalog.oid.to_string() && copy.table != *table.name())
+        };
+        let (renamed, tables): (Vec<_>, Vec<_>) = tables.into_iter().partition(is_renamed);
         let mut copies: HashMap<_, _> = copies.into_iter().map(|copy| (copy.table.clone(), copy)).collect();
         let (mut preamble, mut jobs, mut shared) = (Batch::default(), Vec::new(), Vec::new());
         for table in tables {
@@ -95,13 +99,13 @@ impl Copier<'_> {
             // Invariant 3: a row of a copy is named by the attempt, the table and its number.
             let id = format!("copy-{time}:{}", table.name());
             let transaction = Arc::new(Transaction { id, time, facts: Facts::of_copy(xid) });
-            if copy.deferred {
-                copy = TableCopy { fingerprint: table.fingerprint(), ..TableCopy::deferred(copy.table) };
+            if copy.deferred && !table.can_resume(&copy) {
+                copy = TableCopy { deferred: true, ..table.new_copy() };
                 if table.key.is_empty() {
                     self.truncate(&table, &transaction, position, &mut preamble);
                 }
             } else if view.is_none() && !table.can_resume(&copy) {
-                TableCopy::deferred(copy.table).save(&mut preamble.checkpoint);
+                table.deferred_copy().save(&mut preamble.checkpoint);
                 continue;
             }
             jobs.push(Job {
@@ -116,6 +120,7 @@ impl Copier<'_> {
             self.status.report(&Finding::warning(cause, "remove its rows at the destination"));
             gone.finish(&mut preamble.checkpoint);
         }
+        renamed.iter().for_each(|table| table.deferred_copy().save(&mut preamble.checkpoint));
         output.send(preamble).await?;
 
         let shared = Arc::new(Shared { tables: shared, view: view.map(str::to_owned), position });

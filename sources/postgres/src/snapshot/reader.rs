@@ -81,7 +81,7 @@ impl Reader {
         };
         let lower = after.map(|after| compared(">", after));
         let mut end = None;
-        if !table.key.is_empty() && !table.is_overridden {
+        if !table.key.is_empty() && !table.is_overridden && self.reach_key_operators().await? {
             // A range of a table without statistics would otherwise be a scan of all of it.
             let query = format!(
                 "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
@@ -110,6 +110,22 @@ impl Reader {
             false => format!("{} WHERE {}", table.select, conditions.join(" AND ")),
         });
         Ok(end.map_or(Chunk::Last, Chunk::Until))
+    }
+
+    /// Puts the operators of an extension's key type on the search path. Without them a `citext` key
+    /// would be sorted one way and compared another, so where they cannot be had there is one chunk.
+    async fn reach_key_operators(&self) -> Result<bool> {
+        let operators = format!(
+            "FROM pg_index JOIN pg_opclass c ON c.oid = ANY (indclass) JOIN pg_amop ON amopfamily = opcfamily
+            JOIN pg_operator o ON o.oid = amopopr WHERE indrelid = {} AND indisunique AND NOT pg_operator_is_visible(o.oid)",
+            self.table().catalog.oid
+        );
+        let extend = format!(
+            "SELECT set_config('search_path', concat_ws(',', nullif(current_setting('search_path'), ''),
+                string_agg(DISTINCT oprnamespace::regnamespace::text, ',')), true) {operators} HAVING count(*) > 0"
+        );
+        Ok(self.session.text_rows(&extend).await?.is_empty()
+            || self.session.value(&format!("NOT EXISTS (SELECT {operators})")).await?)
     }
 
     /// PG5: to an older view, a table that was rewritten since looks empty. The catalog's rows are

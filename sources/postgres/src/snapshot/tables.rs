@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use logwake_core::snapshot::TableCopy;
-use logwake_core::{Error, Finding, Result, Table, TableName};
+use logwake_core::{Error, Finding, Patterns, Result, Table, TableName};
 use serde::Deserialize;
 
 use crate::catalog::{CatalogTable, Types, WireTable, oid_array};
-use crate::config::{Config, names_table};
+use crate::config::{Config, ReplicaIdentity, SnapshotMode, names_table};
 use crate::connect::{Session, identifier, quoted_table};
 use crate::publication::Published;
 use crate::server::Server;
@@ -39,7 +39,11 @@ impl CopiedTable {
         let types = Types::load(session, type_oids.collect::<BTreeSet<_>>(), config.money_scale).await?;
 
         let mut copied = Vec::new();
-        for table in catalog {
+        for mut table in catalog {
+            // A check comes before the identity is set.
+            if config.wanted_identity(&table.name) == Some(&ReplicaIdentity::Full) {
+                table.replica_identity = 'f';
+            }
             let published = tables.get(&table.oid).cloned().unwrap_or_default();
             let name = table.name.to_string();
             // PG19: the stream leaves generated columns out before 18, and then unless they are published.
@@ -102,12 +106,20 @@ impl CopiedTable {
         &self.catalog.name
     }
 
+    pub fn new_copy(&self) -> TableCopy {
+        TableCopy::new(self.name().clone(), self.catalog.oid, self.fingerprint())
+    }
+
+    pub fn deferred_copy(&self) -> TableCopy {
+        TableCopy::deferred(self.name().clone(), self.catalog.oid)
+    }
+
     /// Whether an interrupted copy can go on after its last key.
     pub fn can_resume(&self, copy: &TableCopy) -> bool {
         !self.key.is_empty() && copy.fingerprint == self.fingerprint()
     }
 
-    pub fn fingerprint(&self) -> String {
+    fn fingerprint(&self) -> String {
         format!("{} {:?}", self.catalog.shape, self.key)
     }
 }
@@ -170,11 +182,31 @@ pub(crate) async fn findings(
         }
     }
     findings.dedup();
+    findings.extend(settings_findings(config, captured, &tables));
+    Ok(findings)
+}
+
+/// Snapshot settings that name no table, or that leave tables out.
+fn settings_findings(config: &Config, captured: &[CopiedTable], tables: &[&CopiedTable]) -> Vec<Finding> {
+    let names: Vec<String> = captured.iter().map(|table| table.name().to_string()).collect();
+    let mut findings = Vec::new();
+    for entry in config.snapshot.tables.include.unmatched(&names) {
+        let finding = Finding::problem(
+            format!("the snapshot's table {entry} is not captured"),
+            "correct snapshot.tables",
+        );
+        findings.push(if Patterns::is_literal(entry) { finding } else { finding.into_warning() });
+    }
+    if config.snapshot.mode == SnapshotMode::WhenNeeded && tables.len() < captured.len() {
+        let cause =
+            format!("after a gap only {} of the {} tables are copied again", tables.len(), captured.len());
+        findings.push(Finding::warning(cause, "remove the snapshot's own list of tables"));
+    }
     for (written, _) in &config.snapshot.queries {
         if !tables.iter().any(|table| names_table(written, &table.name().to_string())) {
             let cause = format!("there is a snapshot query for {written}, which is not copied");
             findings.push(Finding::warning(cause, "name the table as SCHEMA.TABLE"));
         }
     }
-    Ok(findings)
+    findings
 }

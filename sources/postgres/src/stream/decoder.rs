@@ -34,8 +34,9 @@ struct OpenTransaction {
     xid: u32,
     commit: Lsn,
     rows: u64,
-    /// How many of its rows an earlier run delivered, if it was under way at the checkpoint.
-    delivered_rows: Option<u64>,
+    last_message: Lsn,
+    /// What an earlier run delivered of it, if it was under way at the checkpoint.
+    delivered: Option<PartialTransaction>,
 }
 
 pub(super) struct Decoder {
@@ -68,8 +69,14 @@ impl Decoder {
     /// The position after everything decoded so far.
     pub fn position(&self) -> Position {
         let Some(open) = &self.open else { return self.position };
-        let rows = open.rows.max(open.delivered_rows.unwrap_or(0));
-        Position { partial: Some(PartialTransaction { commit: open.commit, rows }), ..self.position }
+        let (rows, last_message) =
+            open.delivered.map(|part| (part.rows, part.last_message)).unwrap_or_default();
+        let partial = PartialTransaction {
+            commit: open.commit,
+            rows: open.rows.max(rows),
+            last_message: open.last_message.max(last_message),
+        };
+        Position { partial: Some(partial), ..self.position }
     }
 
     pub fn open_xid(&self) -> Option<u32> {
@@ -181,11 +188,11 @@ impl Decoder {
         }
         let facts = Facts { xid: Some(xid.into()), last_commit: self.position.last_commit, origin: None };
         let shared = Arc::new(Transaction { id: commit.to_string(), time, facts: facts.into_values() });
-        let delivered_rows =
-            self.position.partial.filter(|partial| partial.commit == commit).map(|partial| partial.rows);
+        let delivered = self.position.partial.filter(|partial| partial.commit == commit);
         let event = Event::new(EventKind::Begin, batch.transaction_slot(&shared), lsn.0);
-        batch.events.push(Event { delivered: delivered_rows.is_some(), ..event });
-        self.open = Some(OpenTransaction { shared, xid, commit, rows: 0, delivered_rows });
+        batch.events.push(Event { delivered: delivered.is_some(), ..event });
+        self.open =
+            Some(OpenTransaction { shared, xid, commit, rows: 0, last_message: Lsn::default(), delivered });
         Ok(())
     }
 
@@ -262,9 +269,10 @@ impl Decoder {
     fn log_message(&mut self, mut body: Cursor<'_>, batch: &mut Batch) -> Result<()> {
         let (transactional, lsn) = (body.u8()? & 1 == 1, body.lsn()?);
         let (prefix, content) = (body.terminated()?, body.counted()?);
-        let (shared, delivered) = match &self.open {
+        let (shared, delivered) = match &mut self.open {
             Some(open) if transactional => {
-                (open.shared.clone(), open.delivered_rows.is_some_and(|rows| open.rows < rows))
+                open.last_message = lsn;
+                (open.shared.clone(), open.delivered.is_some_and(|part| lsn <= part.last_message))
             }
             None if !transactional => {
                 self.position.lsn = self.position.lsn.max(lsn);
@@ -321,7 +329,7 @@ impl OpenTransaction {
         let kind = EventKind::Change { operation, table: batch.table_slot(&relation.table) };
         Event {
             ordinal: self.rows,
-            delivered: self.delivered_rows.is_some_and(|rows| self.rows <= rows),
+            delivered: self.delivered.is_some_and(|part| self.rows <= part.rows),
             ..Event::new(kind, batch.transaction_slot(&self.shared), lsn.0)
         }
     }

@@ -11,6 +11,7 @@ use logwake_core::{
     Batch, Error, Event, EventKind, Output, Phase, Result, StateChanges, TableName, Transaction,
 };
 use tokio::sync::{Notify, mpsc};
+use tokio::time::Instant;
 
 use super::decoder::{Decoder, Need};
 use super::large::next_spooled;
@@ -85,9 +86,10 @@ impl Pump<'_> {
     ) -> Result<()> {
         self.await_deferred();
         let read_timeout = self.run.target.read_timeout;
+        let mut deadline = Instant::now() + read_timeout;
         loop {
             tokio::select! {
-                read = tokio::time::timeout(read_timeout, frames.read()) => {
+                read = tokio::time::timeout_at(deadline, frames.read()) => {
                     let data = read.map_err(|_| Failure::Silent(read_timeout))??;
                     let is_small = data.len() < WORTHWHILE_READ;
                     self.process(data).await?;
@@ -97,8 +99,14 @@ impl Pump<'_> {
                     if is_small && self.is_behind {
                         std::thread::sleep(NAP);
                     }
+                    deadline = Instant::now() + read_timeout;
                 }
-                Some(aside) = asides.recv() => self.send_aside(aside).await?,
+                Some(aside) = asides.recv() => {
+                    // PG17: our own heartbeats say nothing of the server, but nor does a wait for a sink.
+                    let start = Instant::now();
+                    self.send_aside(aside).await?;
+                    deadline += start.elapsed();
+                }
             }
         }
     }
@@ -196,6 +204,12 @@ impl Pump<'_> {
 
     fn await_deferred(&mut self) {
         self.decoder.pause_at = self.deferred.as_ref().map(|deferred| deferred.view.lsn);
+        if let Some(deferred) = &self.deferred
+            && deferred.copies.iter().any(|copy| copy.after.is_some())
+        {
+            // Until the view, a row can move from the part still to be copied into the part that was.
+            self.decoder.extend_uneven(deferred.view.lsn);
+        }
         for relation in self.decoder.relations() {
             relation.is_withheld =
                 self.deferred.as_ref().is_some_and(|deferred| deferred.withholds(relation));

@@ -1,8 +1,8 @@
 //! What is remembered of each captured table, to notice changes that the log does not report.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use logwake_core::{Finding, Result, State, StateChanges, TableName};
+use logwake_core::{Result, State, StateChanges, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{CatalogColumn, CatalogTable};
@@ -10,20 +10,21 @@ use crate::position::Lsn;
 
 const STATE_PREFIX: &str = "table/";
 const MAX_KEYS: usize = 8;
-const COPY_AGAIN: &str =
-    "copy the table again if the destination must match: start once with the snapshot mode always";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct KnownTable {
-    oid: u32,
-    name: TableName,
+    pub(super) oid: u32,
+    pub(super) name: TableName,
+    /// The id of its entry in the publication, if it or a table above it is listed there.
+    entry: Option<u32>,
+    logs_whole_rows: bool,
     columns: Vec<CatalogColumn>,
     /// Its keys so far, the latest last, for rows in the log that are older than the catalog.
     pub keys: Vec<Vec<String>>,
     /// By id, the name and storage of each partition that is published under this table's name.
     partitions: BTreeMap<u32, Partition>,
     /// It was no longer captured at this place in the log.
-    gone_at: Option<Lsn>,
+    pub(super) gone_at: Option<Lsn>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,22 +34,72 @@ pub(super) struct Partition {
 }
 
 impl KnownTable {
-    pub(super) fn new(table: CatalogTable, partitions: BTreeMap<u32, Partition>) -> Self {
+    pub(super) fn new(table: CatalogTable, entry: Option<u32>, partitions: BTreeMap<u32, Partition>) -> Self {
         let keys = vec![table.key().to_vec()];
-        Self { oid: table.oid, name: table.name, columns: table.columns, keys, partitions, gone_at: None }
+        Self {
+            oid: table.oid,
+            name: table.name,
+            entry,
+            logs_whole_rows: table.replica_identity == 'f',
+            columns: table.columns,
+            keys,
+            partitions,
+            gone_at: None,
+        }
     }
 
     pub fn load(state: &State, oid: u32) -> Result<Option<Self>> {
         state.get(&state_key(oid))
     }
 
+    pub(super) fn all(state: &State) -> Result<Vec<Self>> {
+        state.list(STATE_PREFIX)
+    }
+
+    pub(super) fn save(&self, changes: &mut StateChanges) {
+        changes.set(state_key(self.oid), self);
+    }
+
+    pub(super) fn forget(&self, changes: &mut StateChanges) {
+        changes.remove(state_key(self.oid));
+    }
+
+    pub(super) fn remember_keys_of(&mut self, earlier: &Self) {
+        let older = earlier.keys.iter().filter(|key| !self.keys.contains(key)).cloned();
+        self.keys = older.chain(self.keys.clone()).collect();
+        self.keys.drain(..self.keys.len().saturating_sub(MAX_KEYS));
+    }
+
+    /// Columns are compared by number, since a renamed one is the same.
+    fn has_other_key_than(&self, other: &Self) -> bool {
+        let numbers = |table: &Self| -> Vec<i16> {
+            let number = |name: &String| {
+                table.columns.iter().find(|column| column.name == *name).map(|column| column.number)
+            };
+            table.keys.last().into_iter().flatten().filter_map(number).collect()
+        };
+        numbers(self) != numbers(other)
+    }
+
+    /// What happened between `self` and `now` that may have left rows out at the destination.
+    pub(super) fn reason_to_copy(&self, now: &Self) -> Option<&'static str> {
+        if self.gone_at.is_some() || self.entry != now.entry {
+            Some("was not captured for a time, and rows deleted then remain at the destination")
+        } else if now.logs_whole_rows && self.has_other_key_than(now) {
+            // With whole old rows the log does not say which key was the one of their time.
+            Some(
+                "has a new key, which earlier changes may have been sent with; rows under the old one remain",
+            )
+        } else {
+            None
+        }
+    }
+
     /// PG14 and PG15: what happened between `self` and `now` without an event for each row.
-    fn silent_changes(&self, now: &Self) -> Vec<String> {
+    pub(super) fn silent_changes(&self, now: &Self) -> Vec<String> {
         let mut changes = Vec::new();
-        if self.gone_at.is_some() {
-            changes.push(
-                "was out of the publication for a time, and its changes of that time are missing".to_owned(),
-            );
+        if !now.logs_whole_rows && self.has_other_key_than(now) {
+            changes.push("has a new key, and no deletes are sent for its rows under the old one".to_owned());
         }
         for column in &now.columns {
             match self.columns.iter().find(|earlier| earlier.number == column.number) {
@@ -91,48 +142,4 @@ impl KnownTable {
 
 fn state_key(oid: u32) -> String {
     format!("{STATE_PREFIX}{oid}")
-}
-
-/// Compares the captured tables with what `state` knows of them, at `log_end`. A table that is gone
-/// is forgotten once the stream, now at `streamed`, cannot bring rows of it any more.
-pub(super) fn compare(
-    state: &State,
-    tables: Vec<KnownTable>,
-    (streamed, log_end): (Lsn, Lsn),
-) -> Result<(StateChanges, Vec<Finding>)> {
-    let mut known: HashMap<u32, KnownTable> =
-        state.list::<KnownTable>(STATE_PREFIX)?.into_iter().map(|table| (table.oid, table)).collect();
-    let (mut changes, mut findings) = (StateChanges::default(), Vec::new());
-    let mut warn = |table: &TableName, what: &str| {
-        findings.push(Finding::warning(format!("table {table} {what}"), COPY_AGAIN))
-    };
-    let names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
-    for mut table in tables {
-        let earlier = known.remove(&table.oid);
-        if let Some(earlier) = &earlier {
-            earlier.silent_changes(&table).iter().for_each(|what| warn(&table.name, what));
-            let older = earlier.keys.iter().filter(|key| !table.keys.contains(key)).cloned();
-            table.keys = older.chain(table.keys.clone()).collect();
-            table.keys.drain(..table.keys.len().saturating_sub(MAX_KEYS));
-        }
-        if earlier.as_ref() != Some(&table) {
-            changes.set(state_key(table.oid), &table);
-        }
-    }
-    for mut table in known.into_values() {
-        match table.gone_at {
-            Some(gone_at) if streamed >= gone_at => changes.remove(state_key(table.oid)),
-            Some(_) => {}
-            None => {
-                let what = match names.contains(&table.name) {
-                    true => "was dropped and created again, and no deletes are sent for its old rows",
-                    false => "was dropped or is no longer captured",
-                };
-                warn(&table.name, what);
-                table.gone_at = Some(log_end);
-                changes.set(state_key(table.oid), &table);
-            }
-        }
-    }
-    Ok((changes, findings))
 }

@@ -1,6 +1,7 @@
 //! The work beside the stream: heartbeats, and a regular look at the publication, tables and slot.
 
 mod known;
+mod survey;
 
 use std::convert::Infallible;
 
@@ -9,6 +10,7 @@ use tokio::sync::mpsc;
 
 pub(crate) use self::known::KnownTable;
 use self::known::Partition;
+use self::survey::{Comparison, Survey};
 use crate::catalog::CatalogTable;
 use crate::connect::{Session, quoted_table};
 use crate::position::Position;
@@ -18,6 +20,13 @@ use crate::server::log_end;
 use crate::slot::Slot;
 use crate::stream::Aside;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    FirstStart,
+    Restart,
+    Streaming,
+}
+
 /// Its failures are reported and tried again; they never end the stream.
 pub(crate) async fn run_beside_stream(
     run: &Run<'_>,
@@ -26,7 +35,8 @@ pub(crate) async fn run_beside_stream(
 ) -> Infallible {
     let checks = async {
         loop {
-            let inspected = async { inspect(run, &run.connect().await?, &state).await };
+            tokio::time::sleep(run.config.check_interval).await;
+            let inspected = async { inspect(run, &run.connect().await?, &state, Occasion::Streaming).await };
             match inspected.await {
                 Ok(changes) if changes.is_empty() => {}
                 Ok(changes) => {
@@ -36,7 +46,6 @@ pub(crate) async fn run_beside_stream(
                 }
                 Err(error) => report_failure(run, "cannot check the publication and the slot", &error),
             }
-            tokio::time::sleep(run.config.check_interval).await;
         }
     };
     let heartbeats = async {
@@ -75,7 +84,12 @@ async fn heartbeat_query(run: &Run<'_>, kept: &mut Option<Session>) -> Result<()
 }
 
 /// Reports what is wrong now, and returns what there is to remember of the tables.
-pub(crate) async fn inspect(run: &Run<'_>, session: &Session, state: &State) -> Result<StateChanges> {
+pub(crate) async fn inspect(
+    run: &Run<'_>,
+    session: &Session,
+    state: &State,
+    occasion: Occasion,
+) -> Result<StateChanges> {
     let (config, status) = (run.config, run.status);
     let slot = Slot::load(session, &config.slot.name).await?;
     if let Some(slot) = &slot {
@@ -94,20 +108,30 @@ pub(crate) async fn inspect(run: &Run<'_>, session: &Session, state: &State) -> 
         CatalogTable::load(session, publication.captured(&candidates).map(|table| table.oid)).await?;
     tables.iter().flat_map(key_findings).for_each(|finding| status.report(&finding));
     let known = |table: CatalogTable| {
-        let itself =
-            candidates.all.iter().filter(|candidate| table.is_partitioned && candidate.oid == table.oid);
+        let itself = candidates.get(table.oid);
+        let mut lineage = itself.into_iter().flat_map(|itself| candidates.lineage(itself));
+        let entry = lineage.find_map(|listed| publication.entries.get(&listed.oid).copied());
         let leaves = if table.is_partitioned { candidates.leaves_of(itself) } else { Vec::new() };
         let partitions = leaves
             .iter()
             .map(|leaf| (leaf.oid, Partition { name: leaf.name.clone(), storage: leaf.storage }));
-        KnownTable::new(table, partitions.collect())
+        KnownTable::new(table, entry, partitions.collect())
     };
     let streamed =
         slot.and_then(|slot| slot.confirmed).or(Position::load(state)?.map(|position| position.lsn));
-    let places = (streamed.unwrap_or_default(), log_end(session).await?);
-    let (changes, findings) = known::compare(state, tables.into_iter().map(known).collect(), places)?;
-    findings.iter().for_each(|finding| status.report(finding));
-    Ok(changes)
+    let mut comparison = Comparison {
+        config,
+        state,
+        occasion,
+        streamed: streamed.unwrap_or_default(),
+        log_end: log_end(session).await?,
+        changes: StateChanges::default(),
+        findings: Vec::new(),
+    };
+    comparison
+        .run(&Survey::new(config, &publication, &candidates), tables.into_iter().map(known).collect())?;
+    comparison.findings.iter().for_each(|finding| status.report(finding));
+    Ok(comparison.changes)
 }
 
 /// PG20. Invariant 9: a figure that the server does not give is NaN, not zero.

@@ -1,0 +1,3 @@
+INSERT INTO b VALUES (1);
+INSERT INTO a VALUES (2);
+CREATE TABLE c (id int primary key);
