@@ -35,7 +35,7 @@ pub(super) struct Tail {
 impl Tail {
     pub async fn execute(self, console: &Console) -> Result<u8> {
         let mut definition = Definition::new("tail", &self.url);
-        definition.set("source.slot.temporary", "true");
+        definition.set("source.temporary", "true");
         definition.set("source.snapshot.mode", if self.snapshot { "initial" } else { "no_data" });
         if let Some(name) = &self.publication {
             definition.set("source.publication.name", name);

@@ -82,7 +82,12 @@ pub(super) fn value_of<'a>(properties: &'a Properties, key: &str) -> Option<&'a 
 pub(super) fn translate(properties: &Properties) -> Result<Definition> {
     let class = value_of(properties, CLASS).ok_or_else(|| Error::config(format!("{CLASS}: is required")))?;
     let source = source_of_class(class).map_err(|error| error.about(CLASS))?;
-    let mut tables = vec![ENGINE_SETTINGS, source.debezium_settings, logwake_transforms::DEBEZIUM_SETTINGS];
+    let mut tables = vec![
+        ENGINE_SETTINGS,
+        source.debezium_settings,
+        debezium::SQL_SETTINGS,
+        logwake_transforms::DEBEZIUM_SETTINGS,
+    ];
     tables.extend(SINKS.iter().map(|sink| sink.debezium_settings));
 
     let findings = Findings::default();

@@ -18,9 +18,14 @@ fn page() -> String {
     );
     let general = [("engine", ENGINE_SETTINGS), ("messages", logwake_transforms::DEBEZIUM_SETTINGS)];
     let sources = SOURCES.iter().map(|kind| (kind.name, kind.debezium_settings));
+    let sources = sources.chain([("all SQL databases", logwake_core::config::debezium::SQL_SETTINGS)]);
     let sinks = SINKS.iter().map(|kind| (kind.name, kind.debezium_settings));
-    for (title, settings) in
-        general.into_iter().chain(sources).chain(sinks).filter(|(_, table)| !table.is_empty())
+    for (title, settings) in [general[0]]
+        .into_iter()
+        .chain(sources)
+        .chain([general[1]])
+        .chain(sinks)
+        .filter(|(_, table)| !table.is_empty())
     {
         write!(page, "\n## {title}\n\n| Setting | Becomes | Default |\n|---|---|---|\n").unwrap();
         for setting in settings {

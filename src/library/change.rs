@@ -28,7 +28,7 @@ pub enum Field<'a> {
     Value(Value<'a>),
     /// An update left this large value as it was, and the log does not repeat it. Keep yours.
     Unchanged,
-    /// The log holds only the identifying columns of this old row.
+    /// The log holds only some columns of this row, such as those that identify an old one.
     Unknown,
 }
 

@@ -57,7 +57,7 @@ impl Pipeline {
     /// Keeps nothing: no data directory, and no slot once the pipeline ends. Each start is a first one.
     pub fn temporary(mut self) -> Self {
         self.data_dir = None;
-        self.set("source.slot.temporary", "true")
+        self.set("source.temporary", "true")
     }
 
     /// Delivers to the sinks until `stop` resolves, and then stops cleanly. It needs a Tokio runtime.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use logwake_core::calendar::now_nanos;
 use logwake_core::{
-    BadValue, Batch, Cell, Column, Encoder, Error, Event, EventKind, Finding, HeaderForm, Messages,
+    BadValue, Batch, Cell, Column, CopyMark, Encoder, Error, Event, EventKind, Finding, HeaderForm, Messages,
     Operation, Plan, Provenance, Result, Route, Row, Table, TableName,
 };
 
@@ -169,6 +169,9 @@ impl Encoder for MessageEncoder {
                 EventKind::Change { operation, table } => {
                     self.encode_change(batch, event, (operation, table as usize), clock_nanos, messages)?;
                 }
+                EventKind::Schema { change } => {
+                    self.encode_schema_change(batch, event, change as usize, clock_nanos, messages)?;
+                }
                 _ => self.encode_auxiliary(batch, event, clock_nanos, messages)?,
             }
         }
@@ -227,6 +230,26 @@ impl MessageEncoder {
             compiled.write(&input, messages)?;
         }
         Ok(())
+    }
+
+    fn encode_schema_change(
+        &self,
+        batch: &Batch,
+        event: &Event,
+        slot: usize,
+        clock_nanos: i64,
+        messages: &mut Messages,
+    ) -> Result<()> {
+        let envelope = &self.plan.envelope;
+        if !envelope.format.schema_changes || event.delivered {
+            return Ok(());
+        }
+        let layout =
+            envelope.of_schema_change(&batch.schema_changes[slot], event.copy_mark != CopyMark::NotCopied);
+        let transaction = batch.transaction(event);
+        let input =
+            Input { event, transaction, before: None, after: None, clock_nanos, counts: &self.counts };
+        self.plan.compile(&layout)?.write(&input, messages)
     }
 
     fn encode_auxiliary(

@@ -24,6 +24,7 @@ pub(crate) struct Node {
 #[derive(Clone)]
 pub(crate) enum Content {
     Struct(Vec<(String, Node)>),
+    List(Vec<Node>),
     Constant(Value<'static>),
     Column(Box<ColumnLeaf>),
     Meta(Meta),
@@ -45,6 +46,8 @@ pub(crate) struct ColumnLeaf {
     pub if_null: Fallback,
     pub if_unknown: Fallback,
     pub if_unchanged: Fallback,
+    /// For a [`Value::InvalidDate`], unless that is written as text.
+    pub if_invalid_date: Option<Fallback>,
 }
 
 /// What is written for a cell without a value.
@@ -54,7 +57,14 @@ pub(crate) enum Fallback {
     /// These bytes, in the shape of the field's schema.
     Placeholder(Vec<u8>),
     Omit,
-    Fail,
+    Fail(Lack),
+}
+
+/// What a message cannot do without.
+#[derive(Clone, Copy)]
+pub(crate) enum Lack {
+    Key,
+    NewValue,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +82,7 @@ pub(crate) enum Meta {
     CommitTime(TimeUnit),
     CopyMark,
     Position,
+    Row,
     Ordinal,
     TransactionName,
     OfTransaction(usize),

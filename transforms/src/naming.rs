@@ -42,6 +42,10 @@ impl Topics {
         topic_name(&self.transaction)
     }
 
+    pub fn of_schema_changes(&self) -> String {
+        topic_name(&self.prefix)
+    }
+
     pub fn of_heartbeats(&self) -> String {
         topic_name(&self.heartbeat)
     }

@@ -57,6 +57,8 @@ pub struct Format {
     pub(crate) key: Converter,
     pub(crate) value: Converter,
     pub(crate) decimals: DecimalMode,
+    /// Unsigned 64-bit integers are Kafka Connect decimals.
+    pub(crate) precise_unsigned: bool,
     pub(crate) times: TimeMode,
     pub(crate) binary: BinaryMode,
     pub(crate) intervals_as_text: bool,
@@ -68,6 +70,7 @@ pub struct Format {
     pub(crate) skipped: Vec<Operation>,
     pub(crate) skip_unchanged_rows: bool,
     pub(crate) transactions: bool,
+    pub(crate) schema_changes: bool,
     pub(crate) context_headers: bool,
     pub(crate) id_header: bool,
     pub(crate) json_headers: bool,
@@ -128,6 +131,9 @@ impl Format {
             key,
             value,
             decimals: format.choice("decimals", &decimals).unwrap_or(default_decimals),
+            precise_unsigned: format
+                .choice("unsigned_bigints", &[("long", false), ("precise", true)])
+                .unwrap_or(false),
             times: format.choice("times", &times).unwrap_or(default_times),
             binary: format.choice("binary", &binary).unwrap_or(BinaryMode::Bytes),
             intervals_as_text: format
@@ -142,6 +148,7 @@ impl Format {
             skipped: skipped.into_iter().flatten().collect(),
             skip_unchanged_rows: format.flag("skip_unchanged_rows").unwrap_or(false),
             transactions: format.flag("transactions").unwrap_or(false),
+            schema_changes: format.flag("schema_changes").unwrap_or(false),
             context_headers: headers.flag("context").unwrap_or(debezium),
             id_header: headers.flag("id").unwrap_or(!debezium),
             json_headers: headers.choice("values", &[("bare", false), ("json", true)]).unwrap_or(false),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{StateChanges, Table, Value};
+use crate::calendar::now_micros;
+use crate::{SchemaChange, StateChanges, Table, Value};
 
 /// What happened to a row or a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +46,10 @@ pub enum EventKind {
         transactional: bool,
     },
     Heartbeat,
+    /// `change` is a slot of [`Batch::schema_changes`].
+    Schema {
+        change: u32,
+    },
 }
 
 /// A row's place in a snapshot.
@@ -82,6 +87,8 @@ pub struct Event {
     pub after: Option<RowId>,
     /// The event's own place in the log. Neither unique nor rising.
     pub position: u64,
+    /// Its number among the rows at that place.
+    pub row: u32,
     /// Its number in the transaction, counted before any filter.
     pub ordinal: u64,
     pub copy_mark: CopyMark,
@@ -97,6 +104,7 @@ impl Event {
             before: None,
             after: None,
             position,
+            row: 0,
             ordinal: 0,
             copy_mark: CopyMark::NotCopied,
             delivered: false,
@@ -110,7 +118,7 @@ pub enum Cell<'a> {
     Null,
     /// An update left this large value as it was, and the log does not repeat it.
     Unchanged,
-    /// The log holds only the identifying columns of this old row.
+    /// The log holds only some columns of this row, such as those that identify an old one.
     Unknown,
 }
 
@@ -150,6 +158,7 @@ pub struct Batch {
     pub data: Bytes,
     pub events: Vec<Event>,
     pub tables: Vec<Arc<Table>>,
+    pub schema_changes: Vec<SchemaChange>,
     /// Stored once every sink has confirmed this batch and all before it.
     pub checkpoint: StateChanges,
     transactions: Vec<Arc<Transaction>>,
@@ -166,6 +175,14 @@ impl Batch {
 
     pub fn of_checkpoint(checkpoint: StateChanges) -> Self {
         Self { checkpoint, ..Self::default() }
+    }
+
+    pub fn of_heartbeat(position: u64) -> Self {
+        let mut batch = Self::default();
+        let now = Arc::new(Transaction { time: now_micros(), ..Transaction::default() });
+        let event = Event::new(EventKind::Heartbeat, batch.transaction_slot(&now), position);
+        batch.events.push(event);
+        batch
     }
 
     #[inline]
@@ -192,6 +209,12 @@ impl Batch {
             self.tables.push(table.clone());
             self.tables.len() - 1
         }) as u32
+    }
+
+    /// The kind of the event that announces `change`.
+    pub fn add_schema_change(&mut self, change: SchemaChange) -> EventKind {
+        self.schema_changes.push(change);
+        EventKind::Schema { change: self.schema_changes.len() as u32 - 1 }
     }
 
     pub fn transaction_slot(&mut self, transaction: &Arc<Transaction>) -> u32 {

@@ -9,16 +9,25 @@ pub enum Fact {
     TableName,
     /// [`Event::position`](crate::Event::position).
     Position,
+    /// [`Event::row`](crate::Event::row).
+    Row,
     /// An entry of [`Transaction::facts`](crate::Transaction::facts).
     OfTransaction(usize),
     /// The text of several facts, one after another.
     Joined(Vec<Fact>),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum FactType {
+    Text,
+    Int32,
+    Int64,
+}
+
 #[derive(Clone, Debug)]
 pub struct ProvenanceField {
     pub name: &'static str,
-    pub is_integer: bool,
+    pub ty: FactType,
     pub optional: bool,
     pub fact: Fact,
 }
@@ -33,4 +42,14 @@ pub struct Provenance {
     pub transaction_id: Fact,
     /// The fields that only this kind of source has.
     pub fields: Vec<ProvenanceField>,
+}
+
+impl ProvenanceField {
+    pub fn required(name: &'static str, ty: FactType, fact: Fact) -> Self {
+        Self { name, ty, optional: false, fact }
+    }
+
+    pub fn optional(name: &'static str, ty: FactType, fact: Fact) -> Self {
+        Self { name, ty, optional: true, fact }
+    }
 }

@@ -1,7 +1,7 @@
 //! Bytes that wait on the local disk (invariant 5).
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::BytesMut;
@@ -17,7 +17,7 @@ pub struct Spool {
 }
 
 pub struct SpoolReader {
-    file: File,
+    file: BufReader<File>,
     directory: PathBuf,
 }
 
@@ -35,11 +35,16 @@ impl Spool {
         let Self { file, directory } = self;
         let mut file = file.into_inner().map_err(|error| failure(&directory, error.error()))?;
         file.rewind().map_err(|error| failure(&directory, &error))?;
-        Ok(SpoolReader { file, directory })
+        Ok(SpoolReader { file: BufReader::with_capacity(BUFFER_BYTES, file), directory })
     }
 }
 
 impl SpoolReader {
+    /// Fills `buffer` with the next bytes.
+    pub fn read_exact(&mut self, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_exact(buffer).map_err(|error| failure(&self.directory, &error))
+    }
+
     /// Appends the next bytes to `buffer`. False at the end.
     pub fn read_into(&mut self, buffer: &mut BytesMut) -> Result<bool> {
         let start = buffer.len();

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use metrics::{Counter, Gauge};
 use parking_lot::Mutex;
 
-use crate::{Error, Finding, Severity};
+use crate::{Error, ErrorKind, Finding, Result, Severity};
 
 /// A sink that takes longer than this to confirm a write counts as stalled.
 const STALL: Duration = Duration::from_secs(10);
@@ -145,6 +145,13 @@ impl Status {
             self.counter("logwake_warnings_total").increment(1);
             tracing::warn!(pipeline = %self.pipeline, "{finding}");
         }
+    }
+
+    /// Logs the warnings among `findings`, and fails with all of the problems.
+    pub fn heed(&self, findings: &[Finding]) -> Result<()> {
+        findings.iter().filter(|finding| !finding.is_problem()).for_each(|finding| self.report(finding));
+        let is_lasting = findings.iter().any(|finding| finding.is_problem() && !finding.may_pass);
+        Finding::refuse_problems(findings, if is_lasting { ErrorKind::Stop } else { ErrorKind::Retry })
     }
 
     pub fn counter(&self, name: &'static str) -> Counter {

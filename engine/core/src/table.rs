@@ -16,6 +16,11 @@ impl TableName {
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
+
+    /// A key under `prefix` that no other table has, whatever dots the names hold.
+    pub fn state_key(&self, prefix: &str) -> String {
+        format!("{prefix}{}/{self}", self.namespace.len())
+    }
 }
 
 impl fmt::Display for TableName {
@@ -121,6 +126,22 @@ impl Column {
             None => value,
             Some(edit) => edit.apply(value),
         }
+    }
+}
+
+impl Table {
+    /// Points the columns at the cells of a user's query, which returns the columns `names`. Those
+    /// that it leaves out share the cell after its last.
+    pub fn follow_query(&mut self, names: &[String]) -> Result<()> {
+        if let Some(column) = self.key.iter().find(|column| !names.contains(&column.name)) {
+            return Err(
+                Error::stop(format!("it leaves out the key column {}", column.name)).with_remedy("select it")
+            );
+        }
+        for column in self.columns.iter_mut().chain(&mut self.key).chain(self.identity.iter_mut().flatten()) {
+            column.cell = names.iter().position(|name| *name == column.name).unwrap_or(names.len());
+        }
+        Ok(())
     }
 }
 

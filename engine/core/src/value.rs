@@ -9,6 +9,8 @@ pub enum Type {
     Int16,
     Int32,
     Int64,
+    UInt64,
+    Year,
     Float32,
     Float64,
     /// Without a scale, each value has its own.
@@ -21,9 +23,17 @@ pub enum Type {
     Bits {
         length: Option<u32>,
     },
+    /// Bits that stand for an unsigned number of that width.
+    BitField {
+        length: u32,
+    },
     Date,
     /// Precisions count the digits of a second's fraction.
     Time {
+        precision: u8,
+    },
+    /// A time of day, or a span of time that may be negative or longer than a day.
+    Duration {
         precision: u8,
     },
     ZonedTime,
@@ -40,7 +50,8 @@ pub enum Type {
     Geometry,
     Geography,
     Vector,
-    HalfVector,
+    /// Of single precision or less.
+    FloatVector,
     SparseVector,
     Array(Box<Type>),
     /// A type that logwake has no model for. Values are the source's own text.
@@ -54,6 +65,8 @@ pub enum TextKind {
         length: Option<u32>,
     },
     Enum(Vec<String>),
+    /// Any of these labels, with commas between.
+    Set(Vec<String>),
     Uuid,
     Json,
     Xml,
@@ -70,6 +83,8 @@ pub enum Value<'a> {
     Null,
     Bool(bool),
     Int(i64),
+    /// A value of an unsigned 64-bit column.
+    UInt(u64),
     Float32(f32),
     Float64(f64),
     /// Exact digits, such as `-12.50`, without an exponent.
@@ -82,6 +97,10 @@ pub enum Value<'a> {
     Date(i32),
     /// Microseconds since midnight, up to 24:00:00.
     Time(i64),
+    /// Microseconds of a MySQL `TIME`, which may be negative or longer than a day.
+    Duration(i64),
+    /// A date or timestamp that is in no calendar, such as `0000-00-00`, in the form of ISO 8601.
+    InvalidDate(String),
     /// A time of day at an offset east of UTC.
     ZonedTime {
         micros: i64,
@@ -102,6 +121,7 @@ pub enum Value<'a> {
     Point {
         x: f64,
         y: f64,
+        srid: Option<i32>,
     },
     /// Extended well-known binary.
     Geometry {
@@ -137,6 +157,7 @@ impl Value<'_> {
             Self::Null => Value::Null,
             Self::Bool(value) => Value::Bool(value),
             Self::Int(value) => Value::Int(value),
+            Self::UInt(value) => Value::UInt(value),
             Self::Float32(value) => Value::Float32(value),
             Self::Float64(value) => Value::Float64(value),
             Self::Decimal(digits) => Value::Decimal(digits.into_owned().into()),
@@ -145,12 +166,14 @@ impl Value<'_> {
             Self::Bits(bits) => Value::Bits(bits.into_owned().into()),
             Self::Date(days) => Value::Date(days),
             Self::Time(micros) => Value::Time(micros),
+            Self::Duration(micros) => Value::Duration(micros),
+            Self::InvalidDate(text) => Value::InvalidDate(text),
             Self::ZonedTime { micros, offset_seconds } => Value::ZonedTime { micros, offset_seconds },
             Self::Timestamp { days, micros } => Value::Timestamp { days, micros },
             Self::Interval(interval) => Value::Interval(interval),
             Self::Infinity { negative } => Value::Infinity { negative },
             Self::NotANumber => Value::NotANumber,
-            Self::Point { x, y } => Value::Point { x, y },
+            Self::Point { x, y, srid } => Value::Point { x, y, srid },
             Self::Geometry { wkb, srid } => Value::Geometry { wkb, srid },
             Self::SparseVector { dimensions, entries } => Value::SparseVector { dimensions, entries },
             Self::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),

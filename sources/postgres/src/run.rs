@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
 use logwake_core::snapshot::TableCopy;
-use logwake_core::{Error, ErrorKind, Finding, Output, Result, State, StateChanges, Status};
+use logwake_core::{Error, Finding, Output, Result, State, StateChanges, Status};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
@@ -54,16 +54,6 @@ impl Run<'_> {
 
     pub fn creation<'s>(&'s self, session: &'s Session) -> Creation<'s> {
         Creation { session, server: self.server, config: self.config, status: self.status, stop: self.stop }
-    }
-
-    /// Logs the warnings among `findings`, and fails with all of the problems.
-    pub fn heed(&self, findings: &[Finding]) -> Result<()> {
-        findings
-            .iter()
-            .filter(|finding| !finding.is_problem())
-            .for_each(|finding| self.status.report(finding));
-        let is_lasting = findings.iter().any(|finding| finding.is_problem() && !finding.may_pass);
-        Finding::refuse_problems(findings, if is_lasting { ErrorKind::Stop } else { ErrorKind::Retry })
     }
 
     async fn table_findings(
@@ -140,14 +130,14 @@ impl Run<'_> {
             let found = self.table_findings(session, &tables, output).await?.into_iter();
             findings.extend(found.map(|finding| if is_lenient { finding.into_warning() } else { finding }));
         }
-        self.heed(&findings)?;
+        self.status.heed(&findings)?;
 
         publication::set_replica_identities(session, config, &candidates).await?;
         if is_resuming {
             // Stored first: once a table is published, nothing would show that it was never copied.
             let mut changes = StateChanges::default();
             for table in candidates.all.iter().filter(|table| setup.added.contains(&table.name)) {
-                if config.copies(&table.name)? {
+                if config.capture.copies(&table.name)? {
                     TableCopy::deferred(table.name.clone(), table.oid).save(&mut changes);
                 }
             }
@@ -222,7 +212,7 @@ impl Run<'_> {
         self.source.mark_started();
 
         if !copies.is_empty() {
-            tokio::time::sleep(self.config.snapshot.limits.delay).await;
+            tokio::time::sleep(self.config.capture.snapshot.limits.delay).await;
         }
         self.copy(session, (copies, tables), (view, position), output).await
     }
@@ -238,7 +228,7 @@ impl Run<'_> {
         changes.merge(watch::inspect(self, session, &state, Occasion::Restart).await?);
         if self.source.owes_copy() {
             for table in self.copier().tables(session, None).await? {
-                if self.config.copies(table.name())? {
+                if self.config.capture.copies(table.name())? {
                     table.deferred_copy().save(&mut changes);
                 }
             }
@@ -261,7 +251,7 @@ impl Run<'_> {
     fn list_copies(&self, tables: &[CopiedTable], changes: &mut StateChanges) -> Result<Vec<TableCopy>> {
         let mut copies = Vec::new();
         for table in tables {
-            if self.config.copies(table.name())? {
+            if self.config.capture.copies(table.name())? {
                 copies.push(table.new_copy());
             }
         }
@@ -305,7 +295,7 @@ impl Run<'_> {
                 let mut copies = TableCopy::unfinished(&state)?;
                 if state.get::<bool>(COPY_ONLY_KEY)?.is_none() {
                     let findings = self.table_findings(&session, &tables, output).await?;
-                    self.heed(&[unknown.clone(), findings].concat())?;
+                    self.status.heed(&[unknown.clone(), findings].concat())?;
                     let mut changes = StateChanges::default();
                     copies = self.list_copies(&tables, &mut changes)?;
                     changes.set(COPY_ONLY_KEY, &true);

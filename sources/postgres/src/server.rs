@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use logwake_core::{Finding, Result};
+use logwake_core::{Finding, Result, SnapshotMode};
 use serde::Deserialize;
 
-use crate::config::{Config, SnapshotMode};
+use crate::config::Config;
 use crate::connect::Session;
 use crate::position::Lsn;
 
@@ -57,7 +57,7 @@ impl Server {
             let cause = format!("PostgreSQL {version} is too old: logwake needs {OLDEST_VERSION} or later");
             findings.push(Finding::problem(cause, "upgrade the server"));
         }
-        if config.snapshot.mode == SnapshotMode::InitialOnly {
+        if config.capture.snapshot.mode == SnapshotMode::InitialOnly {
             return findings;
         }
         if self.wal_level != "logical" {

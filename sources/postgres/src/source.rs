@@ -3,9 +3,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use logwake_core::{Error, ErrorKind, Finding, Preflight, Provenance, Result, Source, SourceContext, Status};
+use logwake_core::{
+    Error, ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
+};
 
-use crate::config::{Config, SnapshotMode};
+use crate::config::Config;
 use crate::connect::{Replication, Session, Target};
 use crate::position::Lsn;
 use crate::publication::{self, Candidates, Publication, Setup};
@@ -49,7 +51,7 @@ impl PostgresSource {
 
     /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
     pub(crate) fn owes_copy(&self) -> bool {
-        self.config.snapshot.mode == SnapshotMode::Always && !self.has_started()
+        self.config.capture.snapshot.mode == SnapshotMode::Always && !self.has_started()
     }
 
     /// Whether an earlier run has got as far as storing its start.
@@ -82,7 +84,7 @@ impl PostgresSource {
 
         let existing = Publication::load(&session, &config.publication.name).await?;
         let mut setup = Setup::default();
-        if config.snapshot.mode != SnapshotMode::InitialOnly {
+        if config.capture.snapshot.mode != SnapshotMode::InitialOnly {
             if let Err(error) = Replication::connect(&target).await
                 && !error.cause().contains("wal_level")
             {
@@ -178,8 +180,8 @@ impl Source for PostgresSource {
         let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
         let run =
             Run { source: self, config, target, server, status, stop, spool_directory: &spool_directory };
-        run.heed(&server.findings(config))?;
-        match config.snapshot.mode {
+        status.heed(&server.findings(config))?;
+        match config.capture.snapshot.mode {
             SnapshotMode::InitialOnly => run.copy_only(session, &mut output).await,
             _ => run.capture(session, &mut output).await,
         }

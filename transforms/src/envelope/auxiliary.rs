@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logwake_core::{BadValue, Column, Result, TableName, TextKind, Type, Value, ValueReader};
+use logwake_core::{BadValue, Column, Result, TextKind, Type, Value, ValueReader};
 
 use super::Envelope;
 use super::columns::{self, Place};
@@ -61,7 +61,7 @@ impl Envelope {
         let value = Node::structure([
             ("op", Node::text("m")),
             ("ts_ms", Node::meta(Kind::Int64, Meta::Clock(TimeUnit::Millis)).optional()),
-            ("source", self.source(&TableName::default(), false)),
+            ("source", self.source(("", Some("")), false)),
             ("transaction", self.transaction(transactional)),
             ("message", message.named(name(""), Some(1))),
         ]);

@@ -2,9 +2,10 @@
 
 mod auxiliary;
 mod columns;
+mod schema_change;
 mod types;
 
-use logwake_core::{Column, Fact, Operation, Provenance, Result, Table, TableName, Value};
+use logwake_core::{Column, Fact, FactType, Operation, Provenance, Result, Table, Value};
 
 use self::columns::Place;
 use crate::layout::{Content, Layout, Meta, Node, Side, TimeUnit};
@@ -14,6 +15,9 @@ use crate::settings::Format;
 
 const VERSION: &str = concat!("logwake-", env!("CARGO_PKG_VERSION"));
 const COPY_MARKS: &str = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
+
+/// The namespace and the table that a message is about.
+type Subject<'a> = (&'a str, Option<&'a str>);
 
 /// The kinds of message that a table's changes yield.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +82,13 @@ impl Envelope {
             Ok((!columns.is_empty()).then_some(key))
         };
         let row = |side| -> Result<Node> {
-            let row = columns::row(&table.columns, side, Place::Value, &self.format)?;
+            let is_new = side == Side::After && kind != MessageKind::Read;
+            let row = columns::row(
+                &table.columns,
+                side,
+                if is_new { Place::NewValue } else { Place::Value },
+                &self.format,
+            )?;
             Ok(row.optional().named(schema_name("Value"), None))
         };
 
@@ -89,7 +99,13 @@ impl Envelope {
             let fields = [
                 ("before", row(Side::Before)?.only_if(has_before)),
                 ("after", row(Side::After)?.only_if(has_after)),
-                ("source", self.source(&table.name, operation == Operation::Read)),
+                (
+                    "source",
+                    self.source(
+                        (&table.name.namespace, Some(&table.name.name)),
+                        operation == Operation::Read,
+                    ),
+                ),
                 ("transaction", self.transaction(operation != Operation::Read)),
                 ("op", Node::text(operation.code())),
                 ("ts_ms", clock(TimeUnit::Millis)),
@@ -120,7 +136,7 @@ impl Envelope {
         })
     }
 
-    fn source(&self, table: &TableName, is_copied: bool) -> Node {
+    fn source(&self, table: Subject<'_>, is_copied: bool) -> Node {
         let commit_time = |unit| Node::meta(Kind::Int64, Meta::CommitTime(unit));
         let text_fact = |fact| Node::new(Schema::of(Kind::Text), content_of(fact, table));
         let mut mark = Schema::of(Kind::Text).optional().named("io.debezium.data.Enum");
@@ -139,7 +155,11 @@ impl Envelope {
             ("ts_ns", commit_time(TimeUnit::Nanos).optional()),
         ];
         let own = self.provenance.fields.iter().map(|field| {
-            let kind = if field.is_integer { Kind::Int64 } else { Kind::Text };
+            let kind = match field.ty {
+                FactType::Text => Kind::Text,
+                FactType::Int32 => Kind::Int32,
+                FactType::Int64 => Kind::Int64,
+            };
             let schema = Schema { optional: field.optional, ..Schema::of(kind) };
             (field.name, Node::new(schema, content_of(&field.fact, table)))
         });
@@ -148,7 +168,7 @@ impl Envelope {
     }
 
     fn transaction_id(&self) -> Node {
-        Node::new(Schema::of(Kind::Text), content_of(&self.provenance.transaction_id, &TableName::default()))
+        Node::new(Schema::of(Kind::Text), content_of(&self.provenance.transaction_id, ("", None)))
     }
 
     fn transaction(&self, is_in_transaction: bool) -> Node {
@@ -183,13 +203,14 @@ impl Envelope {
     }
 }
 
-fn content_of(fact: &Fact, table: &TableName) -> Content {
+fn content_of(fact: &Fact, table: Subject<'_>) -> Content {
     match fact {
         Fact::Null => Content::Constant(Value::Null),
         Fact::Text(text) => Content::Constant(Value::text(text)),
-        Fact::Namespace => Content::Constant(Value::text(&table.namespace)),
-        Fact::TableName => Content::Constant(Value::text(&table.name)),
+        Fact::Namespace => Content::Constant(Value::text(table.0)),
+        Fact::TableName => Content::Constant(table.1.map_or(Value::Null, Value::text)),
         Fact::Position => Content::Meta(Meta::Position),
+        Fact::Row => Content::Meta(Meta::Row),
         Fact::OfTransaction(index) => Content::Meta(Meta::OfTransaction(*index)),
         Fact::Joined(facts) => Content::Joined(facts.iter().map(|fact| content_of(fact, table)).collect()),
     }

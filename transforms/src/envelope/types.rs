@@ -24,19 +24,22 @@ pub(super) fn describe(ty: &Type, format: &Format) -> Described {
         Type::Int16 => plain(Schema::of(Kind::Int16)),
         Type::Int32 => plain(Schema::of(Kind::Int32)),
         Type::Int64 => plain(Schema::of(Kind::Int64)),
+        Type::UInt64 if format.precise_unsigned => precise_decimal(Some(20), 0),
+        Type::UInt64 => plain(Schema::of(Kind::Int64)),
+        Type::Year => plain(named(Kind::Int32, TIME, "Year")),
         Type::Float32 => plain(Schema::of(Kind::Float32)),
         Type::Float64 => plain(Schema::of(Kind::Float64)),
         Type::Decimal { precision, scale } => decimal(*precision, *scale, format),
         Type::Text(kind) => plain(text(kind)),
         Type::Bytes => binary(format.binary),
-        Type::Bits { .. } if !format.debezium => plain(Schema::of(Kind::Text)),
-        Type::Bits { length: Some(1) } => (Schema::of(Kind::Boolean), Representation::OneBit),
-        Type::Bits { length } => {
-            let length = length.unwrap_or(i32::MAX.unsigned_abs());
-            (named(Kind::Bytes, DATA, "Bits").with_parameter("length", length), Representation::BitBytes)
+        Type::Bits { .. } | Type::BitField { .. } if !format.debezium => plain(Schema::of(Kind::Text)),
+        Type::Bits { length: Some(1) } | Type::BitField { length: 1 } => {
+            (Schema::of(Kind::Boolean), Representation::OneBit)
         }
+        Type::Bits { length } => bits(length.unwrap_or(i32::MAX.unsigned_abs()), false),
+        Type::BitField { length } => bits(*length, true),
         Type::Date => date(format.times),
-        Type::Time { precision } => time(*precision, format.times),
+        Type::Time { precision } | Type::Duration { precision } => time(*precision, format.times),
         Type::Timestamp { precision } => timestamp(*precision, format.times),
         Type::ZonedTime if format.times == TimeMode::Iso => plain(Schema::of(Kind::Text)),
         Type::ZonedTime => (named(Kind::Text, TIME, "ZonedTime"), Representation::Iso(Iso::UTC)),
@@ -59,7 +62,7 @@ pub(super) fn describe(ty: &Type, format: &Format) -> Described {
         Type::Vector => {
             plain(Schema::array_of(Schema::of(Kind::Float64)).named(format!("{DATA}.DoubleVector")))
         }
-        Type::HalfVector => {
+        Type::FloatVector => {
             plain(Schema::array_of(Schema::of(Kind::Float32)).named(format!("{DATA}.FloatVector")))
         }
         Type::SparseVector => plain(sparse_vector()),
@@ -80,13 +83,7 @@ fn decimal(precision: Option<u32>, scale: Option<i32>, format: &Format) -> Descr
             (Schema::of(Kind::Text), Representation::DecimalText { java_names: format.debezium })
         }
         (DecimalMode::Double, _) => (Schema::of(Kind::Float64), Representation::Double),
-        (DecimalMode::Precise, Some(scale)) => {
-            let mut schema = named(Kind::Bytes, CONNECT, "Decimal").with_parameter("scale", scale);
-            if let Some(precision) = precision {
-                schema = schema.with_parameter("connect.decimal.precision", precision);
-            }
-            (schema, Representation::Decimal { scale })
-        }
+        (DecimalMode::Precise, Some(scale)) => precise_decimal(precision, scale),
         (DecimalMode::Precise, None) => {
             let schema =
                 Schema::of_fields([("scale", Schema::of(Kind::Int32)), ("value", Schema::of(Kind::Bytes))]);
@@ -97,10 +94,28 @@ fn decimal(precision: Option<u32>, scale: Option<i32>, format: &Format) -> Descr
     }
 }
 
+fn precise_decimal(precision: Option<u32>, scale: i32) -> Described {
+    let mut schema = named(Kind::Bytes, CONNECT, "Decimal").with_parameter("scale", scale);
+    if let Some(precision) = precision {
+        schema = schema.with_parameter("connect.decimal.precision", precision);
+    }
+    (schema, Representation::Decimal { scale })
+}
+
+fn bits(length: u32, keeps_zeros: bool) -> Described {
+    (
+        named(Kind::Bytes, DATA, "Bits").with_parameter("length", length),
+        Representation::BitBytes { keeps_zeros },
+    )
+}
+
 fn text(kind: &TextKind) -> Schema {
     match kind {
         TextKind::Characters { .. } | TextKind::Notation => Schema::of(Kind::Text),
         TextKind::Enum(labels) => named(Kind::Text, DATA, "Enum").with_parameter("allowed", labels.join(",")),
+        TextKind::Set(labels) => {
+            named(Kind::Text, DATA, "EnumSet").with_parameter("allowed", labels.join(","))
+        }
         TextKind::Uuid => named(Kind::Text, DATA, "Uuid"),
         TextKind::Json => named(Kind::Text, DATA, "Json"),
         TextKind::Xml => named(Kind::Text, DATA, "Xml"),

@@ -4,7 +4,7 @@ use logwake_core::{BadValue, Cell, Column, CopyMark, Error, Event, Result, Row, 
 
 use super::schema::{write_placeholder, write_schema};
 use super::{JsonWriter, Options};
-use crate::layout::{ColumnLeaf, Content, Fallback, Meta, Node, Side, TimeUnit};
+use crate::layout::{ColumnLeaf, Content, Fallback, Lack, Meta, Node, Side, TimeUnit};
 use crate::representation::Representation;
 use crate::schema::Schema;
 
@@ -54,6 +54,7 @@ struct ColumnWriter {
     if_null: Substitute,
     if_unknown: Substitute,
     if_unchanged: Substitute,
+    if_invalid_date: Option<Substitute>,
     /// Where the field can be left out, it writes its own comma and this is its label's length.
     omitted_label: Option<usize>,
 }
@@ -61,7 +62,7 @@ struct ColumnWriter {
 enum Substitute {
     Json(Box<[u8]>),
     Omit,
-    Fail,
+    Fail(Lack),
 }
 
 impl Program {
@@ -108,6 +109,14 @@ impl Program {
     fn add(&mut self, node: &Node, label_length: usize) -> Result<(), BadValue> {
         match &node.content {
             Content::Struct(fields) => self.add_struct(fields)?,
+            Content::List(items) => {
+                self.end.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    self.end.extend((index > 0).then_some(b','));
+                    self.add(item, 0)?;
+                }
+                self.end.push(b']');
+            }
             Content::Constant(value) => Representation::Plain.write(value, &mut self.writer())?,
             Content::Meta(meta) => self.push(Action::Meta(*meta)),
             Content::Joined(parts) => {
@@ -124,6 +133,7 @@ impl Program {
                     if_null: substitute(&leaf.if_null)?,
                     if_unknown: substitute(&leaf.if_unknown)?,
                     if_unchanged: substitute(&leaf.if_unchanged)?,
+                    if_invalid_date: leaf.if_invalid_date.as_ref().map(substitute).transpose()?,
                     omitted_label: may_be_omitted(node).then_some(label_length),
                 };
                 self.push(Action::Column(Box::new(writer)));
@@ -156,7 +166,9 @@ impl Program {
                 Content::Constant(value) => write_as_text(value, &mut self.writer()),
                 Content::Meta(meta) => self.push(Action::MetaText(*meta)),
                 Content::Joined(parts) => self.add_text(parts),
-                Content::Struct(_) | Content::Column(_) => unreachable!("only metadata is joined"),
+                Content::Struct(_) | Content::List(_) | Content::Column(_) => {
+                    unreachable!("only metadata is joined")
+                }
             }
         }
     }
@@ -177,7 +189,7 @@ impl Program {
             }
             Fallback::Placeholder(mark) => write_placeholder(schema, mark, &mut out),
             Fallback::Omit => return Ok(Substitute::Omit),
-            Fallback::Fail => return Ok(Substitute::Fail),
+            Fallback::Fail(lack) => return Ok(Substitute::Fail(*lack)),
         }
         Ok(Substitute::Json(json.into()))
     }
@@ -214,9 +226,11 @@ impl ColumnWriter {
         let row = if self.side == Side::After { &input.after } else { &input.before };
         let substitute = match row.map_or(Cell::Unknown, |row| row.cell(self.column.cell)) {
             Cell::Value(wire) => {
-                let written = self.column.read(wire).and_then(|value| self.representation.write(&value, out));
-                written.map_err(|bad| bad.in_column(&self.column.name))?;
-                None
+                let named = |bad: BadValue| bad.in_column(&self.column.name);
+                match self.column.read(wire).map_err(named)? {
+                    Value::InvalidDate(_) if self.if_invalid_date.is_some() => self.if_invalid_date.as_ref(),
+                    value => self.representation.write(&value, out).map(|()| None).map_err(named)?,
+                }
             }
             Cell::Null => Some(&self.if_null),
             Cell::Unknown => Some(&self.if_unknown),
@@ -230,7 +244,7 @@ impl ColumnWriter {
                 buffer.truncate(buffer.len() - self.omitted_label.unwrap_or(0));
                 return Ok(());
             }
-            Some(Substitute::Fail) => return Err(self.missing_key()),
+            Some(Substitute::Fail(lack)) => return Err(self.missing(*lack)),
         }
         if self.omitted_label.is_some() {
             out.buffer().push(b',');
@@ -239,9 +253,16 @@ impl ColumnWriter {
     }
 
     #[cold]
-    fn missing_key(&self) -> Error {
-        Error::stop(format!("the log does not hold the key column {} of a changed row", self.column.name))
-            .with_remedy("run without the custom key until past this change; to keep that key, the source must log whole old rows")
+    fn missing(&self, lack: Lack) -> Error {
+        let name = &self.column.name;
+        match lack {
+            Lack::Key => Error::stop(format!("the log does not hold the key column {name} of a changed row"))
+                .with_remedy("run without the custom key until past this change; to keep that key, the source must log whole old rows"),
+            Lack::NewValue => Error::stop(format!(
+                "the log does not hold the column {name} of a new row, and these messages cannot leave a field out"
+            ))
+            .with_remedy("have the source log whole rows (binlog_row_image = FULL in every session), then start with a new data directory"),
+        }
     }
 }
 
@@ -264,6 +285,7 @@ fn write_meta(meta: Meta, input: &Input<'_>, out: &mut JsonWriter<'_>) {
         Meta::Clock(unit) => in_unit(input.clock_nanos, unit),
         Meta::CommitTime(unit) => in_unit(input.transaction.time.saturating_mul(1000), unit),
         Meta::Position => input.event.position.cast_signed(),
+        Meta::Row => input.event.row.into(),
         Meta::Ordinal => input.event.ordinal.cast_signed(),
         Meta::MessageCount => input.counts.total.cast_signed(),
         Meta::TableMessageCount => input.counts.of_current_table.cast_signed(),

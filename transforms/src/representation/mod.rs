@@ -29,8 +29,10 @@ pub(crate) enum Representation {
         java_names: bool,
     },
     OneBit,
-    /// Little-endian, without leading zeros.
-    BitBytes,
+    /// Little-endian, with or without the leading zeros.
+    BitBytes {
+        keeps_zeros: bool,
+    },
     Days,
     /// A count since 1970, since midnight, or in an interval.
     Epoch(TimeUnit),
@@ -71,9 +73,19 @@ impl Representation {
 
     fn write_compound(&self, value: &Value<'_>, out: &mut JsonWriter<'_>) -> Result<(), BadValue> {
         match (value, self) {
+            (Value::UInt(number), Self::Decimal { .. }) => {
+                decimal::write(itoa::Buffer::new().format(*number), self, out)?
+            }
+            (Value::UInt(number), _) => out.raw(itoa::Buffer::new().format(*number).as_bytes()),
+            (Value::Duration(micros), _) => temporal::write_duration(*micros, self, out),
+            (Value::InvalidDate(text), Self::Iso(Iso { ends_in_z: true, .. })) => {
+                out.text(&format!("{text}Z"))
+            }
+            (Value::InvalidDate(text), _) => out.text(text),
             (Value::Bytes(bytes), Self::Binary(mode)) => binary(bytes, *mode, out),
             (Value::Bits(bits), Self::OneBit) => out.boolean(bits.ends_with('1')),
-            (Value::Bits(bits), Self::BitBytes) => out.bytes(&bit_bytes(bits)),
+            (Value::Bits(bits), Self::BitBytes { keeps_zeros: true }) => out.bytes(&bit_bytes(bits)),
+            (Value::Bits(bits), Self::BitBytes { .. }) => out.bytes(&bit_bytes(bits.trim_start_matches('0'))),
             (Value::Bits(bits), _) => out.text(bits),
             (Value::Array(items), _) => {
                 let mut list = out.list();
@@ -87,18 +99,18 @@ impl Representation {
                 out.text(&String::from_utf8_lossy(&json));
             }
             (Value::Map(entries), _) => map(entries, out),
-            (Value::Point { x, y }, _) => {
+            (Value::Point { x, y, srid }, _) => {
                 let little_endian_point = [&[1, 1, 0, 0, 0][..], &x.to_le_bytes(), &y.to_le_bytes()];
                 let mut object = out.object();
                 object.field("x").float(*x);
                 object.field("y").float(*y);
                 object.field("wkb").bytes(&little_endian_point.concat());
-                object.field("srid").null();
+                write_srid(*srid, object.field("srid"));
             }
             (Value::Geometry { wkb, srid }, _) => {
                 let mut object = out.object();
                 object.field("wkb").bytes(wkb);
-                self.write(&srid.map_or(Value::Null, |srid| Value::Int(srid.into())), object.field("srid"))?;
+                write_srid(*srid, object.field("srid"));
             }
             (Value::SparseVector { dimensions, entries }, _) => {
                 let mut object = out.object();
@@ -116,6 +128,13 @@ impl Representation {
     }
 }
 
+fn write_srid(srid: Option<i32>, out: &mut JsonWriter<'_>) {
+    match srid {
+        Some(srid) => out.integer(srid.into()),
+        None => out.null(),
+    }
+}
+
 fn binary(bytes: &[u8], mode: BinaryMode, out: &mut JsonWriter<'_>) {
     match mode {
         BinaryMode::Bytes | BinaryMode::Base64 => out.bytes(bytes),
@@ -126,7 +145,7 @@ fn binary(bytes: &[u8], mode: BinaryMode, out: &mut JsonWriter<'_>) {
 
 fn bit_bytes(bits: &str) -> Vec<u8> {
     let byte = |bits: &[u8]| bits.iter().fold(0, |byte, bit| byte << 1 | (bit & 1));
-    bits.trim_start_matches('0').as_bytes().rchunks(8).map(byte).collect()
+    bits.as_bytes().rchunks(8).map(byte).collect()
 }
 
 fn map(entries: &[(String, Option<String>)], out: &mut JsonWriter<'_>) {

@@ -72,6 +72,24 @@ pub(super) fn write_time(
     Ok(())
 }
 
+pub(super) fn write_duration(micros: i64, form: &Representation, out: &mut JsonWriter<'_>) {
+    match form {
+        Representation::Epoch(TimeUnit::Millis) => out.integer(micros / 1000),
+        Representation::Epoch(TimeUnit::Micros) => out.integer(micros),
+        Representation::Epoch(TimeUnit::Nanos) => out.integer(micros.saturating_mul(1000)),
+        _ => out.unescaped_text(|text| {
+            const HUNDRED_HOURS: i64 = 100 * 3600 * MICROS_PER_SECOND;
+            let magnitude = micros.saturating_abs();
+            text.extend((micros < 0).then_some(b'-'));
+            if magnitude >= HUNDRED_HOURS {
+                text.extend_from_slice(itoa::Buffer::new().format(magnitude / HUNDRED_HOURS).as_bytes());
+            }
+            push_time(magnitude % HUNDRED_HOURS, 0, text);
+            text.extend(Iso::of(form).ends_in_z.then_some(b'Z'));
+        }),
+    }
+}
+
 pub(super) fn write_zoned_time(micros: i64, offset: i32, form: &Representation, out: &mut JsonWriter<'_>) {
     if let Representation::Iso(iso) = form {
         let in_utc = (micros - i64::from(offset) * MICROS_PER_SECOND).rem_euclid(MICROS_PER_DAY);

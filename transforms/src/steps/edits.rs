@@ -85,6 +85,7 @@ impl ValueEdit for Hash {
         let text = match value {
             Value::Text(text) => text,
             Value::Int(number) => number.to_string().into(),
+            Value::UInt(number) => number.to_string().into(),
             _ => return Value::Null,
         };
         let mut input = self.salt.as_bytes().to_vec();

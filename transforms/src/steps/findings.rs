@@ -15,7 +15,7 @@ pub(super) fn unmatched(columns: &Patterns, tables: &[Arc<Table>]) -> Vec<Findin
         let hint = suggestion(entry, names.iter().map(String::as_str));
         let finding = Finding::problem(
             format!("no captured column matches {entry}{hint}"),
-            "name columns as SCHEMA.TABLE.COLUMN",
+            "name columns as SCHEMA.TABLE.COLUMN, or in MySQL as DATABASE.TABLE.COLUMN",
         );
         if Patterns::is_literal(entry) { finding } else { finding.into_warning() }
     };

@@ -198,7 +198,10 @@ impl Edit {
             Type::Text(TextKind::Characters { length }) => length.map(|length| length as usize),
             _ => None,
         };
-        let is_text = matches!(column.ty, Type::Text(TextKind::Characters { .. } | TextKind::Enum(_)));
+        let is_text = matches!(
+            column.ty,
+            Type::Text(TextKind::Characters { .. } | TextKind::Enum(_) | TextKind::Set(_))
+        );
         let (edit, annotation): (Arc<dyn ValueEdit>, _) = match self {
             Self::Truncate { length: wanted } if length.is_some_and(|length| length <= *wanted) => {
                 return Ok(());
@@ -209,7 +212,10 @@ impl Edit {
             _ if !is_text && !strict => return Ok(()),
             Self::Mask { length } => (Arc::new(Mask("*".repeat(*length))), ("masked", "true".to_owned())),
             Self::Hash(_)
-                if !matches!(column.ty, Type::Text(_) | Type::Int16 | Type::Int32 | Type::Int64) =>
+                if !matches!(
+                    column.ty,
+                    Type::Text(_) | Type::Int16 | Type::Int32 | Type::Int64 | Type::UInt64
+                ) =>
             {
                 return Err(Error::stop(format!(
                     "column {} cannot be hashed, as it is no text or integer",

@@ -1,10 +1,12 @@
 //! Configuration: one tree for every file format, and a reader that reports all problems at once.
 
+mod connection;
 pub mod debezium;
 mod node;
 mod section;
 mod template;
 
+pub use connection::{Connection, Parameters, UrlForm};
 pub use node::{Content, Node};
 pub use section::{Findings, Section};
 pub use template::{Template, parse_properties, read_text};

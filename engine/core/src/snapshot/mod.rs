@@ -11,6 +11,7 @@
 mod emitter;
 mod schedule;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,9 +21,14 @@ use tokio::sync::{Mutex, mpsc};
 
 use self::{emitter::Emitter, schedule::Schedule};
 use crate::config::Section;
-use crate::{Batch, Output, Result, State, StateChanges, Status, TableName};
+use crate::{
+    Batch, Event, EventKind, Finding, Operation, Output, Result, State, StateChanges, Status, Table,
+    TableName, Transaction,
+};
 
 const STATE_PREFIX: &str = "copy/";
+/// Chunks of wide rows are cut to about this, so that a reader can finish without waiting.
+const CHUNK_BYTES: u64 = 8 << 20;
 
 /// A key in the source's own text, one entry for each key column.
 pub type Cursor = Vec<String>;
@@ -63,9 +69,16 @@ impl TableCopy {
         changes.remove(self.state_key());
     }
 
+    /// Ends the copy of a table that is no longer there.
+    pub fn abandon(&self, changes: &mut StateChanges, status: &Status) {
+        let cause =
+            format!("table {} was dropped, renamed or left out before its copy was complete", self.table);
+        status.report(&Finding::warning(cause, "remove its rows at the destination"));
+        self.finish(changes);
+    }
+
     fn state_key(&self) -> String {
-        let TableName { namespace, name } = &self.table;
-        format!("{STATE_PREFIX}{}/{namespace}.{name}", namespace.len())
+        self.table.state_key(STATE_PREFIX)
     }
 }
 
@@ -94,6 +107,36 @@ impl Limits {
             delay: section.duration("delay").unwrap_or_default(),
         }
     }
+}
+
+/// The rows of a chunk that is to have `wanted`, in a table whose rows have about `row_bytes`.
+pub fn chunk_rows(wanted: u64, row_bytes: Option<u64>) -> u64 {
+    match row_bytes {
+        Some(width @ 1..) => wanted.min(CHUNK_BYTES / width).max(wanted.min(1000)),
+        _ => wanted,
+    }
+}
+
+/// What the rows of one table's copy belong to. Invariant 3: each is named by the attempt, the table
+/// and its number.
+pub fn transaction(table: &TableName, time: i64, facts: Vec<crate::Value<'static>>) -> Arc<Transaction> {
+    Arc::new(Transaction { id: format!("copy-{time}:{table}"), time, facts })
+}
+
+/// Rows without a key cannot replace those of an earlier attempt, so a truncate goes first.
+pub fn truncate_before_copy(
+    table: &Arc<Table>,
+    (transaction, position): (&Arc<Transaction>, u64),
+    batch: &mut Batch,
+    status: &Status,
+) {
+    status.report(&Finding::warning(
+        format!("table {} has no key and is copied whole, behind a truncate event, perhaps for a second time", table.name),
+        "if truncates are skipped, as Debezium's default does, drop the rows of any earlier copy at the destination",
+    ));
+    let kind = EventKind::Change { operation: Operation::Truncate, table: batch.table_slot(table) };
+    let event = Event::new(kind, batch.transaction_slot(transaction), position);
+    batch.events.push(event);
 }
 
 pub enum Chunk {
@@ -125,7 +168,7 @@ pub async fn copy(
     status: &Status,
 ) -> Result<()> {
     let (opened, chunks) = mpsc::channel(readers.len());
-    let schedule = std::sync::Arc::new(Mutex::new(Schedule::new(jobs, limits.chunk_rows, opened)));
+    let schedule = Arc::new(Mutex::new(Schedule::new(jobs, limits.chunk_rows, opened)));
     let reading: Vec<_> =
         readers.into_iter().map(|reader| schedule::read_chunks(reader, schedule.clone())).collect();
     // The emitter ends when the last reader has dropped the schedule.

@@ -6,6 +6,10 @@ use super::types::Resolved;
 
 /// `None` for an expression that is neither a constant nor a function's result.
 pub(super) fn parse(expression: &str, column: &Resolved) -> Option<ColumnDefault> {
+    // Debezium's messages show none for `bytea`.
+    if column.ty == Type::Bytes {
+        return None;
+    }
     if is_computed(expression) {
         return Some(ColumnDefault::Computed);
     }

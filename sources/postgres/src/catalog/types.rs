@@ -158,7 +158,7 @@ impl Types {
             ('b', _, "geometry") => (Type::Geometry, Reader::Geometry),
             ('b', _, "geography") => (Type::Geography, Reader::Geometry),
             ('b', _, "vector") => (Type::Vector, Reader::Vector),
-            ('b', _, "halfvec") => (Type::HalfVector, Reader::HalfVector),
+            ('b', _, "halfvec") => (Type::FloatVector, Reader::HalfVector),
             ('b', _, "sparsevec") => (Type::SparseVector, Reader::SparseVector),
             _ => (Type::Opaque, Reader::Text),
         }

@@ -33,14 +33,6 @@ impl TlsMode {
         ("verify-ca", Self::VerifyCa),
         ("verify-full", Self::VerifyFull),
     ];
-
-    pub fn parse(text: &str) -> Result<Self> {
-        let found =
-            Self::NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text.trim().replace('_', "-")));
-        found.map(|(_, mode)| *mode).ok_or_else(|| {
-            Error::config("sslmode must be one of disable, allow, prefer, require, verify-ca, verify-full")
-        })
-    }
 }
 
 /// What one attempt to connect asks for.

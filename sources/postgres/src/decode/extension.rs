@@ -29,7 +29,7 @@ pub(super) fn hstore(mut rest: &[u8]) -> Option<Value<'static>> {
 /// `(1.5,-2)`
 pub(super) fn point(wire: &[u8]) -> Option<Value<'static>> {
     let (x, y) = text(wire)?.strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
-    Some(Value::Point { x: x.parse().ok()?, y: y.parse().ok()? })
+    Some(Value::Point { x: x.parse().ok()?, y: y.parse().ok()?, srid: None })
 }
 
 /// Extended well-known binary in hexadecimal: a byte order, a type with flags, and maybe an SRID.

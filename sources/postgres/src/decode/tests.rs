@@ -33,7 +33,7 @@ fn samples() -> Vec<(Reader, &'static str, Value<'static>)> {
             r#""a\""=>NULL, ""=>"b""#,
             Value::Map(vec![("a\"".into(), None), ("".into(), Some("b".into()))]),
         ),
-        (Reader::Point, "(1.5,-2)", Value::Point { x: 1.5, y: -2.0 }),
+        (Reader::Point, "(1.5,-2)", Value::Point { x: 1.5, y: -2.0, srid: None }),
         (
             Reader::Geometry,
             "0107000020E6100000",

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use logwake_core::{Finding, Patterns, Result, TableName};
+use logwake_core::{Finding, Result, TableName};
 use serde::Deserialize;
 
 use crate::config::Config;
@@ -79,21 +79,11 @@ impl Candidates {
     pub fn unknown_tables(&self, config: &Config, is_first_start: bool) -> Vec<Finding> {
         let names: Vec<String> = self.all.iter().map(|table| table.name.to_string()).collect();
         let nothing_is_selected = self.topmost_selected().next().is_none();
-        let finding = |entry: &str| {
-            let written = entry.trim_matches('/').replace('\\', "");
-            let hint = logwake_core::config::suggestion(&written, names.iter().map(String::as_str));
-            let cause = format!("no table matches {entry}{hint}");
-            let remedy = format!(
-                "correct the list, whose entries are SCHEMA.TABLE in the database {}",
-                config.connection.database()
-            );
-            if is_first_start && (nothing_is_selected || Patterns::is_literal(entry)) {
-                Finding::problem(cause, remedy)
-            } else {
-                Finding::warning(cause, remedy)
-            }
-        };
-        config.tables.include.unmatched(&names).into_iter().map(finding).collect()
+        let remedy = format!(
+            "correct the list, whose entries are SCHEMA.TABLE in the database {}",
+            config.connection.database()
+        );
+        config.capture.unknown_tables(&names, (is_first_start, nothing_is_selected), &remedy)
     }
 }
 

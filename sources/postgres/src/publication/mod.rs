@@ -85,7 +85,7 @@ impl Publication {
     pub fn silences(&self, candidates: &Candidates, config: &Config) -> Vec<Finding> {
         let mut findings = self.standing_findings(candidates);
         // Without a list of tables, a publication that an administrator made is that list.
-        if !config.tables.include.is_empty() || Setup::manages(config) {
+        if !config.capture.tables.include.is_empty() || Setup::manages(config) {
             // `tail` has said already which tables it leaves out.
             let missing = self
                 .missing(candidates)

@@ -65,12 +65,13 @@ impl Setup {
         let (addable, others): (Vec<_>, Vec<_>) =
             existing.missing(candidates).into_iter().partition(|table| is_ours_to_change && table.is_owned);
         // Debezium's default leaves an existing publication as its administrator made it.
-        let is_wanted =
-            config.publication.create == PublicationMode::Filtered || !config.tables.include.is_empty();
+        let is_wanted = config.publication.create == PublicationMode::Filtered
+            || !config.capture.tables.include.is_empty();
         setup.findings.extend(existing.standing_findings(candidates));
         if is_wanted {
             for table in others {
                 let is_named = config
+                    .capture
                     .tables
                     .include
                     .entries()
@@ -154,7 +155,7 @@ impl Setup {
         config: &Config,
         candidates: &Candidates,
     ) -> Vec<&'a Candidate> {
-        let may_skip = config.slot.temporary && config.tables.include.is_empty();
+        let may_skip = config.slot.temporary && config.capture.tables.include.is_empty();
         let gets_identity = |leaf: &Candidate| {
             config
                 .wanted_identity(&leaf.name)

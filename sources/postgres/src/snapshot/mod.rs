@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use logwake_core::calendar::now_micros;
 use logwake_core::snapshot::{self, ChunkReader, Job, TableCopy};
-use logwake_core::{Batch, Event, EventKind, Finding, Operation, Output, Phase, Result, Status, Transaction};
+use logwake_core::{Batch, Output, Phase, Result, SnapshotMode, Status};
 
 use self::reader::{Reader, Shared};
 pub(crate) use self::tables::{CopiedTable, findings};
-use crate::config::{Config, SnapshotMode};
+use crate::config::Config;
 use crate::connect::{Session, Target};
 use crate::position::Lsn;
 use crate::publication::{Candidate, Candidates, Publication, Published, Setup};
@@ -54,7 +54,7 @@ impl Copier<'_> {
     ) -> Result<Vec<CopiedTable>> {
         let selected = candidates.all.iter().filter(|table| table.is_selected);
         let whole = |table: &Candidate| (table.oid, Published::default());
-        let captured: HashMap<u32, Published> = match self.config.snapshot.mode {
+        let captured: HashMap<u32, Published> = match self.config.capture.snapshot.mode {
             SnapshotMode::InitialOnly if self.config.publication.via_partition_root => {
                 candidates.topmost_selected().map(whole).collect()
             }
@@ -81,7 +81,7 @@ impl Copier<'_> {
     ) -> Result<()> {
         self.status.set_phase(Phase::Snapshotting);
         let mut sessions = Vec::new();
-        for _ in 0..self.config.snapshot.limits.connections {
+        for _ in 0..self.config.capture.snapshot.limits.connections {
             sessions.push(Session::connect(self.target).await?);
         }
         // Debezium gives a snapshot's rows a transaction id. Taking a new one would need a write.
@@ -96,13 +96,16 @@ impl Copier<'_> {
         let (mut preamble, mut jobs, mut shared) = (Batch::default(), Vec::new(), Vec::new());
         for table in tables {
             let Some(mut copy) = copies.remove(table.name()) else { continue };
-            // Invariant 3: a row of a copy is named by the attempt, the table and its number.
-            let id = format!("copy-{time}:{}", table.name());
-            let transaction = Arc::new(Transaction { id, time, facts: Facts::of_copy(xid) });
+            let transaction = snapshot::transaction(table.name(), time, Facts::of_copy(xid));
             if copy.deferred && !table.can_resume(&copy) {
                 copy = TableCopy { deferred: true, ..table.new_copy() };
                 if table.key.is_empty() {
-                    self.truncate(&table, &transaction, position, &mut preamble);
+                    snapshot::truncate_before_copy(
+                        &table.table,
+                        (&transaction, position.0),
+                        &mut preamble,
+                        self.status,
+                    );
                 }
             } else if view.is_none() && !table.can_resume(&copy) {
                 table.deferred_copy().save(&mut preamble.checkpoint);
@@ -114,36 +117,13 @@ impl Copier<'_> {
             });
             shared.push((table, transaction));
         }
-        for gone in copies.into_values() {
-            let cause =
-                format!("table {} was dropped, renamed or left out before its copy was complete", gone.table);
-            self.status.report(&Finding::warning(cause, "remove its rows at the destination"));
-            gone.finish(&mut preamble.checkpoint);
-        }
+        copies.values().for_each(|gone| gone.abandon(&mut preamble.checkpoint, self.status));
         renamed.iter().for_each(|table| table.deferred_copy().save(&mut preamble.checkpoint));
         output.send(preamble).await?;
 
         let shared = Arc::new(Shared { tables: shared, view: view.map(str::to_owned), position });
         let reader = |session| Box::new(Reader::new(session, shared.clone())) as Box<dyn ChunkReader>;
         let readers = sessions.into_iter().map(reader).collect();
-        snapshot::copy(&jobs, readers, &self.config.snapshot.limits, output, self.status).await
-    }
-
-    /// Rows without a key cannot replace those of an earlier attempt, so a truncate goes first.
-    fn truncate(
-        &self,
-        table: &CopiedTable,
-        transaction: &Arc<Transaction>,
-        position: Lsn,
-        batch: &mut Batch,
-    ) {
-        self.status.report(&Finding::warning(
-            format!("table {} has no key and is copied whole, behind a truncate event, perhaps for a second time", table.name()),
-            "if truncates are skipped, as Debezium's default does, drop the rows of any earlier copy at the destination",
-        ));
-        let kind =
-            EventKind::Change { operation: Operation::Truncate, table: batch.table_slot(&table.table) };
-        let event = Event::new(kind, batch.transaction_slot(transaction), position.0);
-        batch.events.push(event);
+        snapshot::copy(&jobs, readers, &self.config.capture.snapshot.limits, output, self.status).await
     }
 }

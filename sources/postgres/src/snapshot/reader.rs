@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use logwake_core::snapshot::{Chunk, ChunkReader, Cursor};
+use logwake_core::snapshot::{self, Chunk, ChunkReader, Cursor};
 use logwake_core::{Batch, Error, ErrorKind, Event, EventKind, Operation, Result, Transaction};
 use tokio_postgres::CopyOutStream;
 
@@ -16,8 +16,6 @@ use crate::connect::{Failure, Session, identifier, literal};
 use crate::position::Lsn;
 
 const BATCH_BYTES: usize = 128 << 10;
-/// Chunks of wide rows are cut to about this, so that a reader can finish without waiting.
-const CHUNK_BYTES: u64 = 8 << 20;
 
 /// What all readers of a copy share.
 pub(super) struct Shared {
@@ -184,10 +182,10 @@ impl Reader {
 
 fn chunk_rows(table: &CopiedTable, wanted: u64) -> u64 {
     let (rows, bytes) = (table.catalog.estimated_rows, table.catalog.estimated_bytes);
-    match bytes.checked_div(rows).filter(|_| rows > 0) {
-        Some(width @ 1..) => wanted.min(CHUNK_BYTES / width.unsigned_abs()).max(wanted.min(1000)),
-        _ => wanted,
-    }
+    snapshot::chunk_rows(
+        wanted,
+        bytes.checked_div(rows).filter(|_| rows > 0).and_then(|width| width.try_into().ok()),
+    )
 }
 
 #[async_trait]

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use logwake_core::snapshot::TableCopy;
-use logwake_core::{Error, Finding, Patterns, Result, Table, TableName};
+use logwake_core::{Error, Finding, Result, Table, TableName};
 use serde::Deserialize;
 
 use crate::catalog::{CatalogTable, Types, WireTable, oid_array};
-use crate::config::{Config, ReplicaIdentity, SnapshotMode, names_table};
+use crate::config::{Config, ReplicaIdentity};
 use crate::connect::{Session, identifier, quoted_table};
 use crate::publication::Published;
 use crate::server::Server;
@@ -27,7 +27,7 @@ pub(crate) struct CopiedTable {
 }
 
 impl CopiedTable {
-    /// Describes the tables in the order of Debezium's copy: that of the include list, then by name.
+    /// Describes the tables, in the order of their copy.
     pub async fn load(
         session: &Session,
         server: &Server,
@@ -53,16 +53,15 @@ impl CopiedTable {
                 }
                 _ => !column.is_generated,
             });
-            let query = config.snapshot.query_for(&table.name);
+            let query = config.capture.snapshot.query_for(&table.name);
             let mut entry = Self::new(table, &wire, published, &types);
             if let Some(query) = query {
                 let overridden = entry.override_with(session, query).await;
                 overridden.map_err(|error| error.about(format_args!("the snapshot query for {name}")))?;
             }
-            copied.push((config.tables.include.position(&name)?, name, entry));
+            copied.push(entry);
         }
-        copied.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-        Ok(copied.into_iter().map(|(_, _, table)| table).collect())
+        config.capture.in_copy_order(copied, Self::name)
     }
 
     fn new(catalog: CatalogTable, wire: &WireTable, published: Published, types: &Types) -> Self {
@@ -86,17 +85,7 @@ impl CopiedTable {
             return Err(Error::stop(format!("it returns {name}, which is not a column of the table"))
                 .with_remedy("name each result after a column"));
         }
-        if let Some(column) = self.table.key.iter().find(|column| !names.contains(&column.name)) {
-            return Err(
-                Error::stop(format!("it leaves out the key column {}", column.name)).with_remedy("select it")
-            );
-        }
-        let table = Arc::make_mut(&mut self.table);
-        for column in
-            table.columns.iter_mut().chain(&mut table.key).chain(table.identity.iter_mut().flatten())
-        {
-            column.cell = names.iter().position(|name| *name == column.name).unwrap_or(names.len());
-        }
+        Arc::make_mut(&mut self.table).follow_query(&names)?;
         (self.select, self.row_filter, self.width, self.is_overridden) =
             (query.to_owned(), None, names.len(), true);
         Ok(())
@@ -145,7 +134,7 @@ pub(crate) async fn findings(
     }
     let mut tables = Vec::new();
     for table in captured {
-        tables.extend(config.copies(table.name())?.then_some(table));
+        tables.extend(config.capture.copies(table.name())?.then_some(table));
     }
     let query = format!(
         "SELECT oid::int8, current_user AS role, has_schema_privilege(relnamespace, 'USAGE') AS may_use_schema,
@@ -182,31 +171,8 @@ pub(crate) async fn findings(
         }
     }
     findings.dedup();
-    findings.extend(settings_findings(config, captured, &tables));
+    findings.extend(
+        config.capture.snapshot_findings(&captured.iter().map(CopiedTable::name).collect::<Vec<_>>())?,
+    );
     Ok(findings)
-}
-
-/// Snapshot settings that name no table, or that leave tables out.
-fn settings_findings(config: &Config, captured: &[CopiedTable], tables: &[&CopiedTable]) -> Vec<Finding> {
-    let names: Vec<String> = captured.iter().map(|table| table.name().to_string()).collect();
-    let mut findings = Vec::new();
-    for entry in config.snapshot.tables.include.unmatched(&names) {
-        let finding = Finding::problem(
-            format!("the snapshot's table {entry} is not captured"),
-            "correct snapshot.tables",
-        );
-        findings.push(if Patterns::is_literal(entry) { finding } else { finding.into_warning() });
-    }
-    if config.snapshot.mode == SnapshotMode::WhenNeeded && tables.len() < captured.len() {
-        let cause =
-            format!("after a gap only {} of the {} tables are copied again", tables.len(), captured.len());
-        findings.push(Finding::warning(cause, "remove the snapshot's own list of tables"));
-    }
-    for (written, _) in &config.snapshot.queries {
-        if !tables.iter().any(|table| names_table(written, &table.name().to_string())) {
-            let cause = format!("there is a snapshot query for {written}, which is not copied");
-            findings.push(Finding::warning(cause, "name the table as SCHEMA.TABLE"));
-        }
-    }
-    findings
 }

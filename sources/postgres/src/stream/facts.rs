@@ -1,6 +1,7 @@
 //! The metadata that PostgreSQL's changes carry.
 
-use logwake_core::{Fact, Provenance, ProvenanceField, Value};
+use logwake_core::FactType::{Int64, Text};
+use logwake_core::{Fact, Provenance, ProvenanceField as Field, Value};
 
 use crate::position::Lsn;
 
@@ -38,7 +39,6 @@ impl Facts {
 
     pub fn provenance(database: String) -> Provenance {
         let text = |text: &str| Fact::Text(text.to_owned());
-        let field = |name, is_integer, optional, fact| ProvenanceField { name, is_integer, optional, fact };
         Provenance {
             connector: "postgresql",
             database: Fact::Text(database),
@@ -53,13 +53,13 @@ impl Facts {
             ]),
             transaction_id: Fact::Joined(vec![XID, text(":"), Fact::Position]),
             fields: vec![
-                field("schema", false, false, Fact::Namespace),
-                field("table", false, false, Fact::TableName),
-                field("txId", true, true, XID),
-                field("lsn", true, true, Fact::Position),
-                field("xmin", true, true, Fact::Null),
-                field("origin", false, true, ORIGIN),
-                field("origin_lsn", true, true, ORIGIN_LSN),
+                Field::required("schema", Text, Fact::Namespace),
+                Field::required("table", Text, Fact::TableName),
+                Field::optional("txId", Int64, XID),
+                Field::optional("lsn", Int64, Fact::Position),
+                Field::optional("xmin", Int64, Fact::Null),
+                Field::optional("origin", Text, ORIGIN),
+                Field::optional("origin_lsn", Int64, ORIGIN_LSN),
             ],
         }
     }

@@ -1,15 +1,12 @@
 //! Reads frames, feeds the decoder, meets its needs, and sends the batches on.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use logwake_core::calendar::now_micros;
 use logwake_core::snapshot::TableCopy;
-use logwake_core::{
-    Batch, Error, Event, EventKind, Output, Phase, Result, StateChanges, TableName, Transaction,
-};
+use logwake_core::{Batch, Error, Output, Phase, Result, StateChanges, TableName};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
@@ -189,15 +186,7 @@ impl Pump<'_> {
     async fn send_aside(&mut self, aside: Aside) -> Result<()> {
         let batch = match aside {
             Aside::Store(changes) => Batch::of_checkpoint(changes),
-            Aside::Heartbeat => {
-                let mut batch = Batch::default();
-                let transaction = batch.transaction_slot(&Arc::new(Transaction {
-                    time: now_micros(),
-                    ..Transaction::default()
-                }));
-                batch.events.push(Event::new(EventKind::Heartbeat, transaction, self.sent.lsn.0));
-                batch
-            }
+            Aside::Heartbeat => Batch::of_heartbeat(self.sent.lsn.0),
         };
         self.output.send(batch).await
     }

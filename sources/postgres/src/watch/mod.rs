@@ -49,7 +49,9 @@ pub(crate) async fn run_beside_stream(
         }
     };
     let heartbeats = async {
-        let Some(interval) = run.config.heartbeat_interval else { return std::future::pending().await };
+        let Some(interval) = run.config.capture.heartbeat_interval else {
+            return std::future::pending().await;
+        };
         let mut session = None;
         loop {
             let _ = asides.send(Aside::Heartbeat).await;
@@ -73,7 +75,7 @@ fn report_failure(run: &Run<'_>, what: &str, error: &Error) {
 }
 
 async fn heartbeat_query(run: &Run<'_>, kept: &mut Option<Session>) -> Result<()> {
-    let Some(query) = &run.config.heartbeat_query else { return Ok(()) };
+    let Some(query) = &run.config.capture.heartbeat_query else { return Ok(()) };
     let session = match kept.take() {
         Some(session) => session,
         None => run.connect().await?,

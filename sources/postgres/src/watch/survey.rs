@@ -38,7 +38,7 @@ pub(super) struct Comparison<'a> {
 impl Survey {
     pub fn new(config: &Config, publication: &Publication, candidates: &Candidates) -> Self {
         Self {
-            selection: config.selection(),
+            selection: config.capture.selection(),
             publication: publication.version.clone(),
             publishes_all_tables: publication.all_tables,
             newest_table: candidates.all.iter().map(|table| table.oid).max().unwrap_or(0),
@@ -126,7 +126,7 @@ impl Comparison<'_> {
     }
 
     fn order_copy(&mut self, table: &KnownTable, reason: &str) -> Result<()> {
-        let is_copied = self.config.copies(&table.name)?;
+        let is_copied = self.config.capture.copies(&table.name)?;
         if is_copied {
             TableCopy::deferred(table.name.clone(), table.oid).save(&mut self.changes);
         }

@@ -3,6 +3,9 @@
 //! The format, each source and each sink declare a table of [`Setting`]s. The tables drive
 //! loading and validation, and `docs/debezium-settings.md` is printed from them.
 
+mod sql;
+
+pub use self::sql::SQL_SETTINGS;
 use super::section::{choose, one_of, split_list};
 use super::{Findings, Node, Template, suggestion};
 use crate::{Error, Finding, Result};
