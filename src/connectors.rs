@@ -37,6 +37,26 @@ pub(crate) const SOURCES: &[SourceKind] = &[
             Arc::new(logwake_postgres::PostgresSource::new(logwake_postgres::Config::read(source, id)))
         },
     },
+    #[cfg(feature = "mysql")]
+    SourceKind {
+        name: "mysql",
+        url_schemes: &["mysql"],
+        debezium_class: "io.debezium.connector.mysql.MySqlConnector",
+        debezium_settings: logwake_mysql::DEBEZIUM_SETTINGS,
+        read: |source, id| {
+            Arc::new(logwake_mysql::MySqlSource::new(logwake_mysql::Config::read(source, id), "mysql"))
+        },
+    },
+    #[cfg(feature = "mysql")]
+    SourceKind {
+        name: "mariadb",
+        url_schemes: &["mariadb"],
+        debezium_class: "io.debezium.connector.mariadb.MariaDbConnector",
+        debezium_settings: logwake_mysql::DEBEZIUM_SETTINGS,
+        read: |source, id| {
+            Arc::new(logwake_mysql::MySqlSource::new(logwake_mysql::Config::read(source, id), "mariadb"))
+        },
+    },
 ];
 
 pub(crate) const SINKS: &[SinkKind] = &[

@@ -15,13 +15,13 @@ use crate::storage::Storage;
 
 #[derive(Args)]
 pub(super) struct Tail {
-    /// The database, as postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    /// The database, as postgres://USER:PASSWORD@HOST:PORT/DATABASE or mysql://…
     #[arg(env = "LOGWAKE_URL", hide_env_values = true)]
     url: String,
     /// Only this table, such as orders, sales.orders or sales.*; may be repeated
     #[arg(long = "table", value_name = "TABLE", value_delimiter = ',')]
     tables: Vec<String>,
-    /// Read this existing publication, for a role that may not create one
+    /// PostgreSQL: read this existing publication, for a role that may not create one
     #[arg(long, value_name = "NAME")]
     publication: Option<String>,
     /// Print the existing rows first

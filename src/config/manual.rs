@@ -17,7 +17,9 @@ fn page() -> String {
          This page is printed by `LOGWAKE_UPDATE_DOCS=1 ./dev test manual`.\n",
     );
     let general = [("engine", ENGINE_SETTINGS), ("messages", logwake_transforms::DEBEZIUM_SETTINGS)];
-    let sources = SOURCES.iter().map(|kind| (kind.name, kind.debezium_settings));
+    // MariaDB's connector has MySQL's settings.
+    let sources =
+        SOURCES.iter().filter(|kind| kind.name != "mariadb").map(|kind| (kind.name, kind.debezium_settings));
     let sources = sources.chain([("all SQL databases", logwake_core::config::debezium::SQL_SETTINGS)]);
     let sinks = SINKS.iter().map(|kind| (kind.name, kind.debezium_settings));
     for (title, settings) in [general[0]]

@@ -1,1 +1,22 @@
-//! The MySQL and MariaDB source.
+//! The MySQL and MariaDB source: a chunked copy of the tables, then their changes from the binary log.
+
+mod binlog;
+mod config;
+mod connect;
+mod continuity;
+mod debezium;
+mod decode;
+mod halt;
+mod inspect;
+mod position;
+mod run;
+mod schema;
+mod server;
+mod snapshot;
+mod source;
+mod sql;
+mod stream;
+
+pub use config::Config;
+pub use debezium::DEBEZIUM_SETTINGS;
+pub use source::MySqlSource;

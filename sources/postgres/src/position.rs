@@ -111,10 +111,7 @@ impl Lineage {
 
     pub fn load(state: &State) -> Result<Option<Self>> {
         match state.get::<Self>(Self::KEY)? {
-            Some(Self { version, .. }) if version > VERSION => Err(Error::stop(format!(
-                "the checkpoint has version {version}, which this logwake cannot read"
-            ))
-            .with_remedy("run the newer logwake that wrote it")),
+            Some(Self { version, .. }) if version > VERSION => Err(Error::from_newer_version(version)),
             lineage => Ok(lineage),
         }
     }

@@ -8,7 +8,7 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use logwake_core::snapshot::TableCopy;
+use logwake_core::snapshot::{CopyOnly, TableCopy};
 use logwake_core::{Error, Finding, Output, Result, State, StateChanges, Status};
 use tokio_util::sync::CancellationToken;
 
@@ -22,9 +22,6 @@ use crate::snapshot::{self, CopiedTable, Copier};
 use crate::source::PostgresSource;
 use crate::stream::{self, Start};
 use crate::watch::{self, Occasion};
-
-/// Stored once the tables of a pipeline that only copies are listed.
-const COPY_ONLY_KEY: &str = "copy_only";
 
 pub(crate) struct Run<'a> {
     pub source: &'a PostgresSource,
@@ -292,29 +289,25 @@ impl Run<'_> {
                 let view: String = holder.value("pg_export_snapshot()").await?;
                 let tables = self.copier().tables(&session, Some(&view)).await?;
                 let state = output.stored().borrow().clone();
-                let mut copies = TableCopy::unfinished(&state)?;
-                if state.get::<bool>(COPY_ONLY_KEY)?.is_none() {
-                    let findings = self.table_findings(&session, &tables, output).await?;
-                    self.status.heed(&[unknown.clone(), findings].concat())?;
-                    let mut changes = StateChanges::default();
-                    copies = self.list_copies(&tables, &mut changes)?;
-                    changes.set(COPY_ONLY_KEY, &true);
-                    output.store(changes).await?;
-                } else if copies.is_empty() {
-                    self.status.report(&Finding::note(
-                        "the snapshot is complete, and its mode asks for nothing more",
-                    ));
-                    return Ok(());
-                } else {
-                    self.status.report(&Finding::warning(
-                        "the snapshot goes on from a later moment, so its rows are not all of one moment",
-                        "for a copy of one moment, empty the destination and start with a new data directory",
-                    ));
-                    for copy in &mut copies {
-                        let table = tables.iter().find(|table| *table.name() == copy.table);
-                        copy.deferred |= table.is_some_and(|table| !table.can_resume(copy));
+                let copies = match CopyOnly::load(&state, self.status)? {
+                    CopyOnly::Complete => return Ok(()),
+                    CopyOnly::New => {
+                        let findings = self.table_findings(&session, &tables, output).await?;
+                        self.status.heed(&[unknown.clone(), findings].concat())?;
+                        let mut changes = StateChanges::default();
+                        let copies = self.list_copies(&tables, &mut changes)?;
+                        CopyOnly::mark_listed(&mut changes);
+                        output.store(changes).await?;
+                        copies
                     }
-                }
+                    CopyOnly::Unfinished(mut copies) => {
+                        for copy in &mut copies {
+                            let table = tables.iter().find(|table| *table.name() == copy.table);
+                            copy.deferred |= table.is_some_and(|table| !table.can_resume(copy));
+                        }
+                        copies
+                    }
+                };
                 self.copier().copy(copies, tables, (Some(&view), log_end(&session).await?), output).await?;
                 output.settle().await;
             }

@@ -139,6 +139,38 @@ pub fn truncate_before_copy(
     batch.events.push(event);
 }
 
+/// A pipeline that only copies: whether it has listed its tables, and what it has left to do.
+pub enum CopyOnly {
+    New,
+    Unfinished(Vec<TableCopy>),
+    Complete,
+}
+
+impl CopyOnly {
+    const KEY: &str = "copy_only";
+
+    /// Also tells the user what that means.
+    pub fn load(state: &State, status: &Status) -> Result<Self> {
+        let copies = TableCopy::unfinished(state)?;
+        if state.get::<bool>(Self::KEY)?.is_none() {
+            return Ok(Self::New);
+        }
+        if copies.is_empty() {
+            status.report(&Finding::note("the snapshot is complete, and its mode asks for nothing more"));
+            return Ok(Self::Complete);
+        }
+        status.report(&Finding::warning(
+            "the snapshot goes on from a later moment, so its rows are not all of one moment",
+            "for a copy of one moment, empty the destination and start with a new data directory",
+        ));
+        Ok(Self::Unfinished(copies))
+    }
+
+    pub fn mark_listed(changes: &mut StateChanges) {
+        changes.set(Self::KEY, &true);
+    }
+}
+
 pub enum Chunk {
     /// The chunk ends with this key.
     Until(Cursor),

@@ -1,0 +1,102 @@
+//! Proves that the server's log goes on from the stored position (MY3, MY7).
+
+use std::time::Duration;
+
+use logwake_core::{Error, Result};
+
+use crate::connect::Session;
+use crate::position::{Domains, GtidSet, Gtids, Lineage, Mark, Place, Position};
+use crate::server::Server;
+
+/// The log is sent before its commits are complete, and a replica lags, so this is waited out.
+const CATCH_UP: (usize, Duration) = (25, Duration::from_millis(200));
+
+pub(crate) fn gap_error(why: &str) -> Error {
+    Error::stop(format!("changes are missing from the binary log: {why}")).with_remedy(
+        "connect to a server that has them; or remove the cause and start with the snapshot mode when_needed, \
+         which copies the tables again",
+    )
+}
+
+/// The position as it applies to this server, or why it cannot be had there.
+pub(crate) async fn resume(
+    session: &mut Session,
+    server: &Server,
+    (mut position, lineage): (Position, &Lineage),
+) -> Result<Result<Position, String>> {
+    let is_same_server = lineage.server == server.identity();
+    let is_of_mariadb = |mark: &Mark| matches!(mark.gtids, Some(Gtids::MariaDb(_)));
+    let has_gtids =
+        position.marks().all(|mark| mark.gtids.is_some() && is_of_mariadb(mark) == server.is_mariadb);
+    if !has_gtids || !server.has_gtids() {
+        if !is_same_server {
+            return Ok(Err(
+                "this is another server than before, and without GTIDs its log cannot be matched".to_owned(),
+            ));
+        }
+        position.marks().for_each(|mark| mark.gtids = None);
+        return Ok(missing_file(session, &position).await?.map_or(Ok(position), Err));
+    }
+    if let Some(why) = missing_gtids(session, &position).await? {
+        return Ok(Err(why));
+    }
+    if !is_same_server {
+        // Its files are its own, and it may have logged a transaction's rows in another order.
+        position.marks().for_each(|mark| mark.place = Place::default());
+        position.is_copying |= position.uneven_until.take().is_some();
+        (position.partial, position.xa_settled) = (None, None);
+    }
+    Ok(Ok(position))
+}
+
+async fn missing_file(session: &mut Session, position: &Position) -> Result<Option<String>> {
+    let files = session.texts("SHOW BINARY LOGS").await?;
+    let problem = |Place { file, offset, .. }: &Place| {
+        let size =
+            files.iter().find(|row| row.first() == Some(file)).map(|row| row.get(1)?.parse::<u64>().ok());
+        match size {
+            None => Some(format!("the file {file} has been purged")),
+            Some(size) if size < Some(*offset) => {
+                Some(format!("the file {file} is shorter than what was read of it"))
+            }
+            Some(_) => None,
+        }
+    };
+    Ok(problem(&position.start().place).or_else(|| problem(&position.done.place)))
+}
+
+async fn missing_gtids(session: &mut Session, position: &Position) -> Result<Option<String>> {
+    if let Some(Gtids::MySql(start)) = &position.start().gtids {
+        let purged: GtidSet = session.value::<String>("@@global.gtid_purged").await?.parse()?;
+        let needed = purged.without(start);
+        if !needed.is_empty() {
+            return Ok(Some(format!("the transactions {:.300} have been purged", needed.to_string())));
+        }
+    }
+    let mut lacking = String::new();
+    for _ in 0..CATCH_UP.0 {
+        lacking = lacking_gtids(session, &position.done).await?;
+        if lacking.is_empty() {
+            return Ok(None);
+        }
+        tokio::time::sleep(CATCH_UP.1).await;
+    }
+    Ok(Some(format!("the server lacks the transactions {lacking:.300}, which were delivered")))
+}
+
+async fn lacking_gtids(session: &mut Session, done: &Mark) -> Result<String> {
+    Ok(match &done.gtids {
+        Some(Gtids::MySql(done)) => {
+            done.without(&session.value::<String>("@@global.gtid_executed").await?.parse()?).to_string()
+        }
+        Some(Gtids::MariaDb(done)) => {
+            let logged = Domains::parse_list(&session.value::<String>("@@global.gtid_binlog_state").await?)?;
+            let mut lacking = done.clone();
+            lacking.0.retain(|domain, (server, sequence)| {
+                !logged.iter().any(|(other, (by, last))| other == domain && by == server && last >= sequence)
+            });
+            lacking.to_string()
+        }
+        None => String::new(),
+    })
+}

@@ -1,0 +1,138 @@
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use async_trait::async_trait;
+use logwake_core::{
+    Error, ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::connect::{Session, Target};
+use crate::run::Run;
+use crate::server::Server;
+use crate::stream::Facts;
+
+/// The settings, and the little that one run passes to the next outside the checkpoint.
+pub struct MySqlSource {
+    config: Config,
+    connector: &'static str,
+    has_connected: AtomicBool,
+    has_started: AtomicBool,
+}
+
+impl MySqlSource {
+    /// Its messages name `connector`. It reads either kind of server.
+    pub fn new(config: Config, connector: &'static str) -> Self {
+        Self { config, connector, has_connected: false.into(), has_started: false.into() }
+    }
+
+    /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
+    pub(crate) fn owes_copy(&self) -> bool {
+        self.config.capture.snapshot.mode == SnapshotMode::Always && !self.has_started()
+    }
+
+    /// Whether an earlier run has got as far as storing its start.
+    pub(crate) fn has_started(&self) -> bool {
+        self.has_started.load(Relaxed)
+    }
+
+    pub(crate) fn mark_started(&self) {
+        self.has_started.store(true, Relaxed);
+    }
+
+    async fn connect(&self) -> Result<(Target, Session, Server)> {
+        let target = self.config.connection.resolve(self.has_connected.load(Relaxed))?;
+        let mut session = Session::connect(&target).await?;
+        let server = Server::load(&mut session).await?;
+        Ok((target, session, server))
+    }
+
+    async fn inspect(&self, preflight: &mut Preflight) -> Result<()> {
+        let (config, (target, mut session, server)) = (&self.config, self.connect().await?);
+        preflight.findings = server.findings(&mut session, config, &target).await?;
+        if server.is_too_old() {
+            return Ok(());
+        }
+        let (status, stop) = (&Status::new("check"), &CancellationToken::new());
+        let run = Run {
+            source: self,
+            config,
+            target: &target,
+            server: &server,
+            status,
+            stop,
+            spool_directory: Path::new(""),
+        };
+        if config.reads_log() && server.has_log() {
+            preflight.findings.extend(run.probe_log(&mut session).await.err().map(Finding::from));
+        }
+        let catalog = run.catalog(&mut session).await?;
+        let Preflight { findings, tables } = run.inspect_tables(&mut session, &catalog, true).await?;
+        let summary =
+            format!("{target}, version {}; tables to capture: {}", server.variable("version"), tables.len());
+        preflight.findings.extend(findings.into_iter().chain([Finding::note(summary)]));
+        preflight.tables = tables;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Source for MySqlSource {
+    fn provenance(&self) -> Provenance {
+        Facts::provenance(self.connector)
+    }
+
+    async fn check(&self) -> Preflight {
+        let mut preflight = Preflight::default();
+        if let Err(error) = self.inspect(&mut preflight).await {
+            preflight.findings.push(error.into());
+        }
+        preflight
+    }
+
+    async fn run(&self, context: SourceContext) -> Result<()> {
+        let SourceContext { mut output, status, stop, spool_directory } = context;
+        let config = &self.config;
+        let Some(connected) = stop.run_until_cancelled(self.connect()).await else { return Ok(()) };
+        // Someone who is watching a terminal wants to hear of a wrong address at once.
+        let is_impatient = config.capture.is_temporary && !self.has_connected.load(Relaxed);
+        let (mut target, mut session, server) =
+            connected.map_err(|error| if is_impatient { error.with_kind(ErrorKind::Stop) } else { error })?;
+        self.has_connected.store(true, Relaxed);
+        target.has_connected = true;
+        let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
+        let run =
+            Run { source: self, config, target, server, status, stop, spool_directory: &spool_directory };
+        status.heed(&run.unless_stopped(server.findings(&mut session, config, target)).await?)?;
+        if !config.reads_log() {
+            return run.unless_stopped(run.copy_only(session, &mut output)).await;
+        }
+        tokio::select! {
+            ended = run.capture(session, &mut output) => ended,
+            never = repeat_heartbeat_query(&run) => match never {},
+        }
+    }
+}
+
+/// A failure is only reported: the stream does not need it.
+async fn repeat_heartbeat_query(run: &Run<'_>) -> Infallible {
+    let capture = &run.config.capture;
+    let Some((interval, query)) = capture.heartbeat_interval.zip(capture.heartbeat_query.as_ref()) else {
+        return std::future::pending().await;
+    };
+    loop {
+        let Err::<Infallible, Error>(error) = async {
+            let mut session = run.connect().await?;
+            loop {
+                tokio::time::sleep(interval).await;
+                session.execute(query).await?;
+            }
+        }
+        .await;
+        run.status.report(&Finding::from(error.about("the heartbeat's query failed")).into_warning());
+        tokio::time::sleep(interval).await;
+    }
+}

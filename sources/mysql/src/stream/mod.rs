@@ -1,0 +1,148 @@
+//! Follows the binary log.
+
+mod cells;
+mod decoder;
+mod facts;
+mod groups;
+mod held;
+mod layouts;
+mod matching;
+mod statements;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use logwake_core::{Batch, Error, Output, Status};
+use tokio::time::{Instant, sleep_until};
+
+use self::decoder::Decoder;
+pub(crate) use self::facts::Facts;
+use crate::binlog::LogConnection;
+use crate::config::Config;
+use crate::connect::Failure;
+use crate::halt::Halt;
+use crate::position::{Mark, Position};
+use crate::run::Run;
+use crate::server::Language;
+
+/// How often a position is stored that only events without a message have moved.
+const IDLE_CHECKPOINT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    config: &'a Config,
+    language: &'a Language,
+    status: &'a Status,
+    spool_directory: &'a Path,
+}
+
+pub(crate) struct Stream<'a> {
+    run: &'a Run<'a>,
+    log: LogConnection,
+    decoder: Decoder<'a>,
+    /// The position of the last batch that was sent, and when that was.
+    sent: (Position, Instant),
+    next_heartbeat: Instant,
+    /// How long the server may be silent. It sends nothing while it looks for the first GTID.
+    patience: Duration,
+}
+
+impl<'a> Stream<'a> {
+    /// Goes on from `position`, with the schemas that are stored.
+    pub async fn open(run: &'a Run<'a>, position: Position, output: &Output) -> Result<Self, Halt> {
+        let (config, target, now) = (run.config, run.target, Instant::now());
+        let log = run.open_log(position.start(), config.server_id).await?;
+        let context = Context {
+            config,
+            language: &run.server.language,
+            status: run.status,
+            spool_directory: run.spool_directory,
+        };
+        let decoder = Decoder::new(context, position.clone(), &output.stored().borrow())?;
+        let patience = target.read_timeout.max(target.query_timeout);
+        Ok(Self { run, log, decoder, sent: (position, now), next_heartbeat: now, patience })
+    }
+
+    pub fn position(&self) -> Position {
+        self.decoder.position()
+    }
+
+    /// Sends changes until the stream covers `until`, or without that until a copy is due. A stop
+    /// ends it too. However it ends, all that was read is stored.
+    pub async fn follow(&mut self, until: Option<&Mark>, output: &mut Output) -> Result<(), Halt> {
+        let outcome = self.pump(until, output).await;
+        self.flush(output).await?;
+        output.settle().await;
+        outcome
+    }
+
+    async fn pump(&mut self, until: Option<&Mark>, output: &mut Output) -> Result<(), Halt> {
+        loop {
+            if self.decoder.is_full() {
+                self.flush(output).await?;
+                if self.run.stop.is_cancelled() {
+                    return Ok(());
+                }
+            }
+            if self.decoder.is_sending() {
+                self.decoder.send()?;
+                continue;
+            }
+            if until.map_or(self.decoder.has_deferred, |until| {
+                self.decoder.groups.tracker.position.done.covers(until)
+            }) {
+                return Ok(());
+            }
+            match self.log.receive().now_or_never() {
+                Some(received) => received?,
+                None if self.wait(output).await? => {}
+                None => return Ok(()),
+            }
+            let event = self.log.event().map_err(|error| Halt::from(error).at(&self.decoder.groups.place))?;
+            self.decoder.accept(&event)?;
+            self.patience = self.run.target.read_timeout;
+        }
+    }
+
+    /// Waits for an event. False if a stop comes first.
+    async fn wait(&mut self, output: &mut Output) -> Result<bool, Halt> {
+        let mut waited = Duration::ZERO;
+        loop {
+            if self.decoder.has_news() || self.sent.1.elapsed() >= IDLE_CHECKPOINT {
+                self.flush(output).await?;
+            }
+            // Time spent on a sink says nothing of the server.
+            let start = Instant::now();
+            let next_heartbeat = self.run.config.capture.heartbeat_interval.map(|_| self.next_heartbeat);
+            let wake = next_heartbeat.into_iter().fold(start + IDLE_CHECKPOINT, Instant::min);
+            tokio::select! {
+                biased;
+                () = self.run.stop.cancelled() => return Ok(false),
+                received = self.log.receive() => return received.map(|()| true),
+                () = sleep_until(wake) => waited += start.elapsed(),
+            }
+            if waited >= self.patience {
+                return Err(Error::from(Failure::Silent(self.patience)).into());
+            }
+            self.flush(output).await?;
+        }
+    }
+
+    async fn flush(&mut self, output: &mut Output) -> Result<(), Error> {
+        let (position, now) = (self.decoder.position(), Instant::now());
+        if self.decoder.has_news() || self.decoder.is_full() || position != self.sent.0 {
+            output.send(self.decoder.take_batch()).await?;
+        }
+        if let Some(interval) =
+            self.run.config.capture.heartbeat_interval.filter(|_| now >= self.next_heartbeat)
+        {
+            self.next_heartbeat = now + interval;
+            output.send(Batch::of_heartbeat(position.done.place.offset)).await?;
+        }
+        self.sent = (position, now);
+        Ok(())
+    }
+}
