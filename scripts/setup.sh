@@ -71,13 +71,14 @@ need_conda() {
   touch "$directory/.complete"
 }
 
-need_postgres() {
-  local version=$1
-  shift
+need_server() {
   [[ -e $SERVERS ]] || mkdir -m 755 "$SERVERS"
   [[ -O $SERVERS && ! -L $SERVERS ]] || fail "$SERVERS belongs to another user; remove it"
-  need_conda "$SERVERS/postgres-$version" "postgresql=$version" "$@"
+  need_conda "$SERVERS/$1" "${@:2}"
 }
+
+need_postgres() { need_server "postgres-$1" "postgresql=$1" "${@:2}"; }
+need_mysql() { need_server "mysql-$1" "mysql-server=$1"; }
 
 use_prebuilt_rocksdb() {
   local prefix=$CACHE/rocksdb-$ROCKSDB_VERSION
@@ -104,6 +105,6 @@ remove_scratch() {
     if [[ $(readlink "/proc/$pid/cwd") == "$SCRATCH"/* ]] && kill -QUIT "$pid"; then
       timeout 10 tail --pid "$pid" --sleep-interval 0.1 -f /dev/null || true
     fi
-  done < <(find "$SCRATCH" -name postmaster.pid)
+  done < <(find "$SCRATCH" -name postmaster.pid -o -name mysqld.pid)
   rm -rf "$SCRATCH"
 }

@@ -1,5 +1,5 @@
 //! logwake as a user runs it, against servers that each test starts for itself. `./dev test`
-//! installs them. A name that starts like `pg4` or `sk3` is the hazard of `docs/guarantees.md`.
+//! installs them. A name that starts like `pg4` or `my3` is the hazard of `docs/guarantees.md`.
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, in its helpers too")]
 
@@ -9,6 +9,8 @@ mod disks;
 mod kafka;
 mod library;
 mod long;
+mod mysql;
 mod postgres;
 mod recorded;
+mod sources;
 mod support;

@@ -9,42 +9,46 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Debezium's settings for the database, with `more` laid over them.
-pub fn connector(db: &Postgres, more: Value) -> App {
+pub fn connector(db: &impl Database, more: Value) -> App {
     let mut config = json!({
-        "connector.class": "io.debezium.connector.postgresql.PostgresConnector", "topic.prefix": "app",
-        "database.hostname": "127.0.0.1", "database.port": db.port, "database.dbname": "shop",
-        "database.user": "cdc", "database.password": PASSWORD,
+        "topic.prefix": "app", "database.hostname": "127.0.0.1", "database.user": "cdc", "database.password": PASSWORD,
     });
-    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    for settings in [db.debezium_settings(), more] {
+        config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
+    }
     App::of_file("connector.json", json!({ "name": "shop", "config": config }).to_string())
 }
 
-fn play(case: &Path) -> Vec<Message> {
+fn play_on_postgres(case: &Path) -> Vec<Message> {
     let db = Postgres::of_version(Postgres::DEFAULT_VERSION, "");
-    let run = |script: &str| {
-        let path = case.join(script);
-        let script = fs::File::open(path).ok()?;
-        let psql = "-Xq -v ON_ERROR_STOP=1 -U postgres -d shop -p";
-        Some(output_of(
-            db.program("psql")
-                .args(psql.split(' '))
-                .arg(db.port.to_string())
-                .arg("-h")
-                .arg(db.path(""))
-                .stdin(script),
-        ))
-    };
+    play(case, &db, |script| {
+        let psql = format!("-Xq -v ON_ERROR_STOP=1 -U postgres -d shop -p {} -h", db.port);
+        output_of(
+            db.program("psql").args(psql.split(' ')).arg(db.path("")).stdin(fs::File::open(script).unwrap()),
+        );
+    })
+}
+
+fn play_on_mysql(case: &Path) -> Vec<Message> {
+    let db = Flavor::MySql.with("--default-time-zone=+00:00 --server-id=1");
+    let mut messages = play(case, &db, |script| drop(db.sql(&fs::read_to_string(script).unwrap())));
+    messages.retain(|message| !message.to_string().contains("zz_marker"));
+    messages
+}
+
+fn play(case: &Path, db: &impl Database, run: impl Fn(&Path)) -> Vec<Message> {
+    let run = |script: &str| Some(case.join(script)).filter(|path| path.exists()).map(|path| run(&path));
     // The recordings were made with this table, and with one change to it first, which they leave out.
-    db.sql("CREATE TABLE zz_marker (id text PRIMARY KEY)");
+    db.sql("CREATE TABLE zz_marker (id varchar(40) PRIMARY KEY)");
     run("setup.sql").unwrap();
-    let mut app = connector(&db, fs::read_to_string(case.join("settings.json")).unwrap().parse().unwrap());
-    let copied = app.start().catch_up(&db).messages().len();
+    let mut app = connector(db, fs::read_to_string(case.join("settings.json")).unwrap().parse().unwrap());
+    let copied = app.start().catch_up(db).messages().len();
     db.sql("INSERT INTO zz_marker VALUES ('start')");
-    let marker = copied..app.catch_up(&db).messages().len();
+    let marker = copied..app.catch_up(db).messages().len();
     run("changes.sql");
-    app.catch_up(&db).stop();
+    app.catch_up(db).stop();
     if run("while-stopped.sql").is_some() {
-        app.start().catch_up(&db).stop();
+        app.start().catch_up(db).stop();
     }
     let mut messages = app.messages();
     messages.drain(marker);
@@ -91,8 +95,18 @@ fn by_topic(messages: Vec<Message>) -> Value {
 }
 
 #[test]
-fn a_debezium_config_gives_debeziums_messages() {
-    let cases = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/postgres")).unwrap();
+fn a_debezium_config_gives_debeziums_messages_from_postgres() {
+    assert_plays_as_recorded("postgres", play_on_postgres);
+}
+
+#[test]
+fn a_debezium_config_gives_debeziums_messages_from_mysql() {
+    assert_plays_as_recorded("mysql", play_on_mysql);
+}
+
+fn assert_plays_as_recorded(source: &str, play: fn(&Path) -> Vec<Message>) {
+    let cases =
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded").join(source)).unwrap();
     let cases: Vec<_> = cases.map(|case| case.unwrap().path()).collect();
     assert!(!cases.is_empty());
     let failure = |case: &std::path::PathBuf| {

@@ -5,11 +5,13 @@ use logwake_core::{Finding, Preflight, Result, TableName};
 use crate::config::random_server_id;
 use crate::connect::Session;
 use crate::halt::Halt;
-use crate::position::Mark;
+use crate::position::{Mark, Place};
 use crate::run::Run;
 use crate::schema::{Catalog, Definition, Entry};
 use crate::snapshot::CopiedTable;
 use crate::sql::qualified;
+
+const FIRST_EVENT: u64 = 4;
 
 pub(crate) fn cascade_finding(table: &TableName) -> Finding {
     Finding::warning(
@@ -99,8 +101,10 @@ impl Run<'_> {
 
     /// Fails if the log cannot be read. It has an id of its own, and so disturbs no reader.
     pub async fn probe_log(&self, session: &mut Session) -> Result<()> {
-        let place = self.server.log_status(session).await?.end.place;
-        let start = Mark { place: crate::position::Place { offset: 4, ..place }, gtids: None };
+        // Without a file's name the server starts with its oldest.
+        let file =
+            self.server.log_status(session).await.map(|status| status.end.place.file).unwrap_or_default();
+        let start = Mark { place: Place::new(file, FIRST_EVENT), gtids: None };
         let mut log = self.open_log(&start, random_server_id()).await?;
         match tokio::time::timeout(self.target.read_timeout, log.receive()).await {
             Ok(Err(Halt::Failure(error))) => Err(error),

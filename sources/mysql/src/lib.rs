@@ -1,5 +1,6 @@
 //! The MySQL and MariaDB source: a chunked copy of the tables, then their changes from the binary log.
 
+mod aside;
 mod binlog;
 mod config;
 mod connect;

@@ -96,6 +96,7 @@ impl Run<'_> {
         let position = self.unless_stopped(self.prepare(session, gap, output)).await?;
         let mut stream = self.unless_stopped(Stream::open(self, position, output)).await?;
         self.status.set_phase(Phase::Streaming);
+        tracing::info!(pipeline = %self.status.pipeline(), "streaming from {}", stream.position().done);
         if TableCopy::unfinished(&stored(output))?.is_empty() {
             return stream.follow(None, output).await;
         }
@@ -125,6 +126,7 @@ impl Run<'_> {
             }
             (_, gap) => {
                 if let Some(why) = &gap {
+                    self.status.set_phase(Phase::Starting);
                     self.status.report(&Finding::warning(
                         format!("starting over, after a gap in the binary log: {why}"),
                         "changes in the gap are not sent, so rows deleted in it remain at the destination",

@@ -1,14 +1,14 @@
-use std::convert::Infallible;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use logwake_core::{
-    Error, ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
+    ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
 };
 use tokio_util::sync::CancellationToken;
 
+use crate::aside::{repeat_heartbeat_query, show_checkpoints};
 use crate::config::Config;
 use crate::connect::{Session, Target};
 use crate::run::Run;
@@ -110,29 +110,11 @@ impl Source for MySqlSource {
         if !config.reads_log() {
             return run.unless_stopped(run.copy_only(session, &mut output)).await;
         }
+        let stored = output.stored();
         tokio::select! {
+            never = show_checkpoints(stored, status) => match never {},
             ended = run.capture(session, &mut output) => ended,
             never = repeat_heartbeat_query(&run) => match never {},
         }
-    }
-}
-
-/// A failure is only reported: the stream does not need it.
-async fn repeat_heartbeat_query(run: &Run<'_>) -> Infallible {
-    let capture = &run.config.capture;
-    let Some((interval, query)) = capture.heartbeat_interval.zip(capture.heartbeat_query.as_ref()) else {
-        return std::future::pending().await;
-    };
-    loop {
-        let Err::<Infallible, Error>(error) = async {
-            let mut session = run.connect().await?;
-            loop {
-                tokio::time::sleep(interval).await;
-                session.execute(query).await?;
-            }
-        }
-        .await;
-        run.status.report(&Finding::from(error.about("the heartbeat's query failed")).into_warning());
-        tokio::time::sleep(interval).await;
     }
 }

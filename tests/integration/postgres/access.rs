@@ -39,17 +39,7 @@ fn scram_md5_and_password_logins_work_and_a_wrong_password_is_named() {
 fn tls_follows_libpqs_modes() {
     let mut db = Postgres::start().items(1);
     assert_refused(&format!("{}?sslmode=require", db.url()), &["TLS failed"]);
-    let certificate = |name: &str, subject: &str, options: &str| {
-        let arguments = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key -out {name}.pem -subj /CN={subject} {options}"
-        );
-        output_of(as_server_user("openssl", &db.path("")).args(arguments.split_whitespace()));
-    };
-    let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
-    certificate("ca", "ours", "");
-    certificate("other", "theirs", "");
-    certificate("server", "localhost", &format!("{signed} -addext subjectAltName=DNS:localhost"));
-    certificate("client", "robot", signed);
+    make_certificates(&db.path(""));
     db.sql("CREATE ROLE robot SUPERUSER LOGIN");
     db.configure("ssl = on\nssl_cert_file = '../server.pem'\nssl_key_file = '../server.key'\nssl_ca_file = '../ca.pem'");
     allow_only(&mut db, "hostssl all robot 127.0.0.1/32 cert\nhostssl all all 127.0.0.1/32 scram-sha-256");

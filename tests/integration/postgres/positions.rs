@@ -148,60 +148,8 @@ fn pg9_a_logical_message_in_a_rolled_back_savepoint_of_a_large_transaction_is_no
 }
 
 #[test]
-fn a_database_that_restarts_or_drops_the_connection_is_waited_for() {
-    let mut db = Postgres::start().items(10);
-    let mut app = App::new(&db, "");
-    app.start().catch_up(&db);
-    for (round, end) in [Postgres::stop, Postgres::crash].into_iter().enumerate() {
-        db.sql(&format!("UPDATE items SET note = '{round}'"));
-        end(&mut db);
-        app.wait_for_state("retrying");
-        assert_eq!([app.get("/healthz").0, app.get("/readyz").0], [200, 503]);
-        db.launch();
-        app.assert_has_table(&db, "items");
-    }
-    db.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'cdc'; DELETE FROM items WHERE id > 5");
-    app.assert_has_table(&db, "items");
-    assert_eq!(app.get("/readyz").0, 200);
-}
-
-#[test]
-fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id() {
-    let db = Postgres::start().items(2000);
-    let writer = Writer::churn(&db, "items", 2000);
-    let (mut app, mut random) = (App::new(&db, ""), fastrand::Rng::with_seed(8));
-    for _ in 0..size(8, 100) {
-        app.start();
-        std::thread::sleep(Duration::from_millis(random.u64(50..700)));
-        app.kill();
-    }
-    writer.stop();
-    app.start().assert_has_table(&db, "items");
-
-    let mut by_id = std::collections::HashMap::new();
-    for message in app.messages() {
-        let content = (message["key"].clone(), summary(std::slice::from_ref(&message)));
-        assert_eq!(
-            *by_id.entry(message["headers"]["logwake.id"].to_string()).or_insert(content.clone()),
-            content
-        );
-    }
-}
-
-#[test]
-fn a_clean_stop_inside_a_transaction_repeats_no_row_and_no_logical_message() {
-    let db = Postgres::start().items(0);
-    for part in [
-        "INSERT INTO items SELECT n, repeat('x', 500)",
-        "SELECT count(pg_logical_emit_message(true, 'p', repeat('x', 500)))",
-    ] {
-        let mut app = App::new(&db, "snapshot: { mode: no_data }").to(&["stdout"]);
-        let mut stdout = app.start().catch_up(&db).process().stdout();
-        db.sql(&format!("{part} FROM generate_series(1, 40000) n"));
-        stdout.fill_buf().unwrap();
-        send_signal(&app.process().child, Signal::TERM);
-        let before = stdout.lines().count();
-        assert!(app.wait().code == 0 && before < 40_000);
-        assert_eq!(before + app.to(&["file:out.jsonl"]).start().catch_up(&db).messages().len(), 40_000);
-    }
+fn a_clean_stop_inside_a_transaction_repeats_no_logical_message() {
+    let emit =
+        "SELECT count(pg_logical_emit_message(true, 'p', repeat('x', 500))) FROM generate_series(1, 40000)";
+    crate::sources::assert_a_clean_stop_repeats_nothing(&Postgres::start().items(0), emit, 40_000);
 }

@@ -4,14 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-const ROWS: u32 = 6000;
-/// About three seconds for [`ROWS`].
-const SLOWLY: &str = "snapshot: { connections: 3, chunk_rows: 100, max_rows_per_second: 2000 }";
-
-fn reads(app: &App) -> usize {
-    app.messages().iter().filter(|message| message["value"]["op"] == "r").count()
-}
-
 #[test]
 fn pg5_an_undisturbed_parallel_copy_is_of_one_moment() {
     let db = Postgres::start().items(ROWS);
@@ -40,21 +32,6 @@ fn pg5_an_undisturbed_parallel_copy_is_of_one_moment() {
 }
 
 #[test]
-fn pg5_a_killed_copy_resumes_by_key_and_leaves_no_stale_row() {
-    let db = Postgres::start().items(ROWS);
-    let writer = Writer::churn(&db, "items", ROWS);
-    let mut app = App::new(&db, SLOWLY);
-    app.start().wait_for_messages(2000).kill();
-    db.sql("DELETE FROM items WHERE id % 10 = 0");
-    app.start().wait_for_messages(4000);
-    db.sql("SELECT pg_terminate_backend(max(pid)) FROM pg_stat_activity WHERE usename = 'cdc' AND query ~ 'COPY|COMMIT'");
-    app.wait_for_log("trying again").wait_for_state("streaming");
-    writer.stop();
-    app.assert_has_table(&db, "items");
-    assert!(reads(&app) < ROWS as usize + 2000, "whole tables were copied again");
-}
-
-#[test]
 fn pg5_a_table_rewritten_before_its_turn_is_copied_again() {
     let db = Postgres::start().items(ROWS);
     db.sql("CREATE TABLE later (id int PRIMARY KEY, amount int); INSERT INTO later SELECT n, n FROM generate_series(1, 50) n");
@@ -80,18 +57,6 @@ fn pg5_a_migration_during_the_copy_does_not_hang_the_application() {
 }
 
 #[test]
-fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate() {
-    let db = Postgres::start();
-    db.sql("CREATE TABLE events AS SELECT n % 7 AS kind, repeat('x', 200) FROM generate_series(1, 6000) n; ALTER TABLE events REPLICA IDENTITY FULL");
-    let writer = Writer::start(&db, |_| "INSERT INTO events VALUES (1)".to_owned());
-    let mut app = App::new(&db, SLOWLY);
-    app.start().wait_for_messages(500).kill();
-    app.start().wait_for_log("behind a truncate").wait_for_log("rows of public.events");
-    writer.stop();
-    app.assert_has_table(&db, "events");
-}
-
-#[test]
 fn a_large_value_follows_a_row_that_moves_into_the_copied_part() {
     let db = Postgres::start().items(ROWS);
     db.sql("UPDATE items SET note = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 3000) n) WHERE id = 5999");
@@ -102,59 +67,13 @@ fn a_large_value_follows_a_row_that_moves_into_the_copied_part() {
 }
 
 #[test]
-fn pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream() {
-    let db = Postgres::start().items(1);
-    db.sql("CREATE TABLE added (LIKE items INCLUDING ALL); INSERT INTO added SELECT n, 'x' FROM generate_series(1, 3000) n");
-    let mut app = App::new(&db, "tables: [items]");
-    app.start().catch_up(&db).stop();
-    let writer = Writer::churn(&db, "added", 3000);
-    app.configure(&db.url(), &format!("tables: [items, added], {SLOWLY}"));
-    app.start().wait_for_messages(2000).stop();
-    app.start().wait_for_log("rows of public.added");
-    writer.stop();
-    app.assert_has_table(&db, "added");
-    assert!(reads(&app) < 3500, "the interrupted copy began again");
-    assert_eq!(summary(&app.messages()).iter().filter(|line| line.starts_with("r items")).count(), 1);
-}
-
-#[test]
 fn chunks_follow_the_servers_order_of_a_composite_key() {
     let db = Postgres::start();
     db.sql(r"CREATE TABLE names (b text COLLATE ucs_basic, a int, PRIMARY KEY (a, b));
         INSERT INTO names SELECT word, n FROM generate_series(-3, 3) n, unnest(ARRAY['', 'it''s', 'a\b', E'\n', 'Z', 'é', '🦀']) word");
     let mut app = App::new(&db, "snapshot: { chunk_rows: 2 }");
     app.start().assert_has_table(&db, "names");
-    assert_eq!(reads(&app), 49);
-}
-
-#[test]
-fn each_snapshot_mode_copies_as_often_as_it_says() {
-    let db = Postgres::start().items(2);
-    for (mode, expected) in [("initial", 2), ("when_needed", 2), ("always", 4), ("no_data", 0)] {
-        let mut app = App::new(&db, &format!("snapshot: {{ mode: {mode} }}"));
-        app.start().catch_up(&db).stop();
-        app.start().catch_up(&db).stop();
-        assert_eq!(reads(&app), expected, "{mode}");
-        db.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots");
-        db.sql("SELECT pg_drop_replication_slot('logwake_shop')");
-    }
-    let mut app = App::new(
-        &db,
-        "snapshot: { mode: initial_only, queries: { public.items: SELECT * FROM items WHERE id = 2 } }",
-    );
-    assert_eq!([app.start().wait().code, app.start().wait().code], [0, 0]);
-    assert_eq!(reads(&app), 1);
-    assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
-}
-
-#[test]
-fn pg5_a_table_renamed_before_its_turn_is_copied_under_its_new_name() {
-    let db = Postgres::start().items(ROWS);
-    db.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1), (2)");
-    let mut app = App::new(&db, SLOWLY);
-    app.start().wait_for_messages(1);
-    db.sql("ALTER TABLE later RENAME TO renamed");
-    app.wait_for_log("rows of public.renamed").assert_has_table(&db, "renamed");
+    assert_eq!(app.reads(), 49);
 }
 
 #[test]
@@ -168,7 +87,8 @@ fn a_key_of_an_extension_off_the_search_path_is_chunked_in_its_own_order() {
     ));
     for user in ["cdc", "barred"] {
         let mut app = App::at(&db.url_as(user), "snapshot: { mode: initial_only, chunk_rows: 1 }");
-        assert_eq!((app.start().wait().code, reads(&app)), (0, 8), "{user}");
+        assert_eq!((app.start().wait().code, app.reads()), (0, 8), "{user}");
         assert_replays_to(&app.messages(), &db, "names");
     }
+    assert_eq!(db.value("SELECT count(*) FROM pg_replication_slots"), "0");
 }

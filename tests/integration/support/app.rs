@@ -9,7 +9,9 @@ use std::thread::JoinHandle;
 
 use tempfile::TempDir;
 
-use super::{Message, PASSWORD, Postgres, Signal, free_port, http_get, lines_of, send_signal, wait_until};
+use super::{
+    Database, Message, PASSWORD, Postgres, Signal, free_port, http_get, lines_of, send_signal, wait_until,
+};
 
 /// The binary, in a shell that lets it outlive a limit on the size of files.
 pub fn logwake() -> Command {
@@ -108,7 +110,7 @@ pub struct App {
 impl App {
     /// The pipeline `shop`, whose slot and publication are `logwake_shop`. `source` is more settings
     /// of its source, in YAML's flow style.
-    pub fn new(db: &Postgres, source: &str) -> Self {
+    pub fn new(db: &impl Database, source: &str) -> Self {
         Self::at(&db.url(), source)
     }
 
@@ -199,10 +201,21 @@ impl App {
         self
     }
 
-    /// Waits until the slot has been told of all commits so far. By invariant 1, they are delivered then.
+    /// Waits until all commits so far are delivered.
     #[track_caller]
-    pub fn catch_up(&mut self, db: &Postgres) -> &mut Self {
-        self.wait_for_state("streaming").catch_up_to(db, &db.mark())
+    pub fn catch_up(&mut self, db: &impl Database) -> &mut Self {
+        db.wait_for_delivery(self.wait_for_state("streaming"));
+        self
+    }
+
+    /// `is_so` gets a lookup in one reading of the metrics.
+    #[track_caller]
+    pub fn wait_for_metrics(&mut self, what: &str, is_so: impl Fn(&dyn Fn(&str) -> Option<f64>) -> bool) {
+        let port = self.port;
+        let read = |_: &Process| {
+            http_get(port, "/metrics").is_some_and(|(_, all)| is_so(&|name| metric_in(&all, name)))
+        };
+        self.process().wait_for(what, read);
     }
 
     #[track_caller]
@@ -245,7 +258,7 @@ impl App {
 
     /// Waits for all commits so far, and compares what the messages leave with the table.
     #[track_caller]
-    pub fn assert_has_table(&mut self, db: &Postgres, table: &str) {
+    pub fn assert_has_table(&mut self, db: &impl Database, table: &str) {
         super::assert_replays_to(&self.catch_up(db).messages(), db, table);
     }
 
@@ -254,13 +267,16 @@ impl App {
     }
 
     pub fn metric(&self, name: &str) -> Option<f64> {
-        let (_, metrics) = self.get("/metrics");
-        metrics
-            .lines()
-            .find(|line| line.starts_with(&format!("{name}{{pipeline=\"shop\"")))?
-            .rsplit(' ')
-            .next()?
-            .parse()
-            .ok()
+        metric_in(&self.get("/metrics").1, name)
     }
+
+    /// How many rows snapshots have sent.
+    pub fn reads(&self) -> usize {
+        self.messages().iter().filter(|message| message["value"]["op"] == "r").count()
+    }
+}
+
+fn metric_in(metrics: &str, name: &str) -> Option<f64> {
+    let line = metrics.lines().find(|line| line.starts_with(&format!("{name}{{pipeline=\"shop\"")))?;
+    line.rsplit(' ').next()?.parse().ok()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Postgres;
+use super::Database;
 
 pub type Message = Value;
 
@@ -26,7 +26,7 @@ pub fn summary(messages: &[Message]) -> Vec<String> {
 
 /// Applies a table's messages in order, and fails unless that gives the table as it is now.
 #[track_caller]
-pub fn assert_replays_to(messages: &[Message], db: &Postgres, table: &str) {
+pub fn assert_replays_to(messages: &[Message], db: &impl Database, table: &str) {
     let mut rows = BTreeMap::<String, Value>::new();
     for (index, message) in messages.iter().enumerate() {
         let (key, value) = (&message["key"], &message["value"]);
@@ -43,10 +43,12 @@ pub fn assert_replays_to(messages: &[Message], db: &Postgres, table: &str) {
             Some(_) => drop(rows.insert(key, value["after"].clone())),
         }
     }
-    let mut replayed: Vec<String> = rows.values().map(Value::to_string).collect();
-    let actual = db.sql(&format!("SELECT to_json(t) FROM {table} t"));
-    let mut actual: Vec<String> =
-        actual.iter().map(|row| row.parse::<Value>().unwrap().to_string()).collect();
+    let text = |mut row: Value| {
+        row.sort_all_objects();
+        row.to_string()
+    };
+    let mut replayed: Vec<String> = rows.into_values().map(text).collect();
+    let mut actual: Vec<String> = db.rows(table).into_iter().map(text).collect();
     replayed.sort();
     actual.sort();
     let difference = replayed.iter().zip(&actual).find(|(ours, theirs)| ours != theirs);

@@ -1,12 +1,17 @@
 mod app;
+mod certificates;
+mod database;
 mod kafka;
 mod messages;
+mod mysql;
 mod postgres;
 mod proxy;
 mod writer;
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
@@ -14,11 +19,31 @@ use std::time::{Duration, Instant};
 pub use rustix::process::Signal;
 
 pub use self::app::{App, Ended, Process, logwake};
+pub use self::certificates::make_certificates;
+pub use self::database::Database;
 pub use self::kafka::{Record, consume};
 pub use self::messages::{Message, assert_replays_to, lines_of, summary};
-pub use self::postgres::{PASSWORD, Postgres, as_server_user};
+pub use self::mysql::{Client, Flavor, MySql};
+pub use self::postgres::Postgres;
 pub use self::proxy::Proxy;
 pub use self::writer::Writer;
+
+pub const PASSWORD: &str = "hunter2-secret";
+const NOBODY: u32 = 65534;
+pub const ROWS: u32 = 6000;
+/// A copy of about three seconds for [`ROWS`].
+pub const SLOWLY: &str = "snapshot: { connections: 3, chunk_rows: 100, max_rows_per_second: 2000 }";
+
+/// Servers refuse to run as root.
+pub fn as_server_user(program: impl AsRef<Path>, directory: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
+    if rustix::process::geteuid().is_root() {
+        std::os::unix::fs::chown(directory, Some(NOBODY), Some(NOBODY)).unwrap();
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(directory);
+    command
+}
 
 /// Only a failing test waits this long.
 fn patience() -> Duration {

@@ -1,17 +1,15 @@
 //! A throwaway PostgreSQL server.
 
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command};
 
 use postgres::{Client, NoTls, SimpleQueryMessage};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Signal, free_port, output_of, send_signal, wait_until};
+use super::{App, Database, PASSWORD, Signal, as_server_user, free_port, output_of, send_signal, wait_until};
 
-pub const PASSWORD: &str = "hunter2-secret";
-const NOBODY: u32 = 65534;
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'\nwal_level = logical\nfsync = off\nshared_buffers = 32MB\n\
     timezone = UTC\npassword_encryption = scram-sha-256\nautovacuum = off\nwal_writer_delay = 20ms\n";
 
@@ -21,17 +19,6 @@ pub struct Postgres {
     pub port: u16,
     home: TempDir,
     server: Option<Child>,
-}
-
-/// Servers refuse to run as root.
-pub fn as_server_user(program: impl AsRef<Path>, directory: &Path) -> Command {
-    let mut command = Command::new(program.as_ref());
-    if rustix::process::geteuid().is_root() {
-        std::os::unix::fs::chown(directory, Some(NOBODY), Some(NOBODY)).unwrap();
-        command.uid(NOBODY).gid(NOBODY);
-    }
-    command.current_dir(directory);
-    command
 }
 
 impl Postgres {
@@ -97,25 +84,6 @@ impl Postgres {
         fs::write(&path, format!("{}\n{settings}\n", fs::read_to_string(&path).unwrap())).unwrap();
     }
 
-    pub fn launch(&mut self) {
-        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
-        let mut command = self.program("postgres");
-        command.args(["-D", "data", "-p", &self.port.to_string(), "-k"]).arg(self.home.path()).stderr(log);
-        self.server = Some(command.spawn().unwrap());
-        wait_until("PostgreSQL answers", || {
-            assert!(self.server.as_mut().unwrap().try_wait().unwrap().is_none(), "{}", self.log());
-            self.connect_to("postgres").is_ok()
-        });
-    }
-
-    pub fn stop(&mut self) {
-        self.end(Signal::INT);
-    }
-
-    pub fn crash(&mut self) {
-        self.end(Signal::QUIT);
-    }
-
     fn end(&mut self, signal: Signal) {
         if let Some(mut server) = self.server.take() {
             send_signal(&server, signal);
@@ -125,10 +93,6 @@ impl Postgres {
 
     pub fn log(&self) -> String {
         fs::read_to_string(self.path("log")).unwrap()
-    }
-
-    pub fn url(&self) -> String {
-        self.url_as("cdc")
     }
 
     pub fn url_as(&self, user: &str) -> String {
@@ -155,9 +119,24 @@ impl Postgres {
         client
     }
 
-    /// Runs `script` as one transaction, and returns the first column of its rows.
+    /// A position after every earlier commit, which an empty transaction makes the log pass.
+    pub fn mark(&self) -> String {
+        let before = self.value("pg_current_wal_insert_lsn() + 1");
+        self.sql("SELECT txid_current()");
+        before
+    }
+}
+
+impl Database for Postgres {
+    const NAMESPACE: &str = "public";
+
+    fn url(&self) -> String {
+        self.url_as("cdc")
+    }
+
+    /// As one transaction.
     #[track_caller]
-    pub fn sql(&self, script: &str) -> Vec<String> {
+    fn sql(&self, script: &str) -> Vec<String> {
         let first = |message| match message {
             SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("NULL").to_owned()),
             _ => None,
@@ -165,34 +144,58 @@ impl Postgres {
         self.connect().simple_query(script).unwrap().into_iter().filter_map(first).collect()
     }
 
-    #[track_caller]
-    pub fn value(&self, expression: &str) -> String {
-        self.sql(&format!("SELECT ({expression})")).remove(0)
+    fn launch(&mut self) {
+        let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
+        let mut command = self.program("postgres");
+        command.args(["-D", "data", "-p", &self.port.to_string(), "-k"]).arg(self.home.path()).stderr(log);
+        self.server = Some(command.spawn().unwrap());
+        wait_until("PostgreSQL answers", || {
+            assert!(self.server.as_mut().unwrap().try_wait().unwrap().is_none(), "{}", self.log());
+            self.connect_to("postgres").is_ok()
+        });
     }
 
-    #[track_caller]
-    pub fn wait_for(&self, condition: &str) {
-        wait_until(condition, || self.value(condition) == "t");
+    fn stop(&mut self) {
+        self.end(Signal::INT);
     }
 
-    /// A position after every earlier commit, which an empty transaction makes the log pass.
-    pub fn mark(&self) -> String {
-        let before = self.value("pg_current_wal_insert_lsn() + 1");
-        self.sql("SELECT txid_current()");
-        before
+    fn crash(&mut self) {
+        self.end(Signal::QUIT);
     }
 
-    /// Creates `items (id, note)` with the ids from 1 to `rows`.
-    pub fn items(self, rows: u32) -> Self {
-        self.sql("CREATE TABLE items (id int PRIMARY KEY, note text)");
-        self.add_items(1, rows);
-        self
+    fn debezium_settings(&self) -> Value {
+        let class = "io.debezium.connector.postgresql.PostgresConnector";
+        json!({ "connector.class": class, "database.port": self.port, "database.dbname": "shop" })
     }
 
-    pub fn add_items(&self, first: u32, last: u32) {
-        self.sql(&format!(
-            "INSERT INTO items SELECT n, md5(n::text) FROM generate_series({first}, {last}) n"
-        ));
+    fn client(&self) -> Box<dyn FnMut(&str) + Send> {
+        let mut client = self.connect();
+        Box::new(move |script| client.batch_execute(script).unwrap())
+    }
+
+    fn numbers(&self, first: u32, last: u32) -> String {
+        format!("generate_series({first}, {last}) n")
+    }
+
+    fn rows(&self, table: &str) -> Vec<Value> {
+        self.sql(&format!("SELECT to_json(t) FROM {table} t"))
+            .iter()
+            .map(|row| row.parse().unwrap())
+            .collect()
+    }
+
+    /// By invariant 1, what the slot has been told of is delivered.
+    fn wait_for_delivery(&self, app: &mut App) {
+        app.catch_up_to(self, &self.mark());
+    }
+
+    fn cut_connections(&self) {
+        self.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'cdc'");
+    }
+
+    fn forget_pipeline(&self) {
+        self.wait_for("SELECT NOT bool_or(active) FROM pg_replication_slots");
+        self.sql("SELECT pg_drop_replication_slot('logwake_shop')");
     }
 }
 

@@ -12,6 +12,7 @@ use super::{decimal, little_endian};
 pub(super) const MAX_DEPTH: usize = 150;
 /// No document's text is more than this many times its size, unless its offsets loop or overlap.
 const MAX_GROWTH: usize = 10;
+const BYTES_PER_BASE64_LINE: usize = 57;
 
 /// A value's type and its bytes, which may go on past its end.
 #[derive(Clone, Copy)]
@@ -38,8 +39,7 @@ pub(crate) fn write_compact(text: &[u8], out: &mut Vec<u8>) {
     out.extend(text.iter().filter(|&&byte| {
         is_quoted ^= byte == b'"' && !is_escaped;
         is_escaped = byte == b'\\' && !is_escaped;
-        // The server breaks the base64 of a long binary value into lines.
-        byte != b'\n' && (is_quoted || byte != b' ')
+        is_quoted || byte != b' '
     }));
 }
 
@@ -160,7 +160,8 @@ fn write_sql_value(type_code: u8, bytes: &[u8], out: &mut Vec<u8>) -> Option<()>
         return decimal::write(digits, *precision, *scale, out);
     }
     if !matches!(type_code, DATE | OLD_TIME | OLD_DATETIME | OLD_TIMESTAMP) {
-        return write!(out, "\"base64:type{type_code}:{}\"", STANDARD.encode(bytes)).ok();
+        let lines: Vec<_> = bytes.chunks(BYTES_PER_BASE64_LINE).map(|line| STANDARD.encode(line)).collect();
+        return write!(out, "\"base64:type{type_code}:{}\"", lines.join("\\n")).ok();
     }
     let packed = i64::from_le_bytes(*bytes.first_chunk()?);
     let (bits, micros) = (packed.unsigned_abs() >> 24, packed.unsigned_abs() as u32 & 0xff_ffff);

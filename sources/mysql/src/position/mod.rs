@@ -59,10 +59,16 @@ impl Place {
         Self { file: file.into(), offset, created: 0 }
     }
 
+    pub fn file_number(&self) -> Option<u64> {
+        self.file.rsplit('.').next()?.parse().ok()
+    }
+
     pub fn is_before(&self, other: &Self) -> bool {
-        let number =
-            |place: &Self| place.file.rsplit('.').next().and_then(|digits| digits.parse::<u64>().ok());
-        if self.file == other.file { self.offset < other.offset } else { number(self) < number(other) }
+        if self.file == other.file {
+            self.offset < other.offset
+        } else {
+            self.file_number() < other.file_number()
+        }
     }
 }
 
@@ -78,6 +84,16 @@ impl Mark {
         match (&self.gtids, &other.gtids) {
             (Some(gtids), Some(others)) => gtids.covers(others),
             _ => !self.place.is_before(&other.place),
+        }
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.gtids {
+            Some(Gtids::MySql(set)) => write!(f, "the GTIDs {:.300}", set.to_string()),
+            Some(Gtids::MariaDb(domains)) => write!(f, "the GTIDs {domains}"),
+            None => self.place.fmt(f),
         }
     }
 }

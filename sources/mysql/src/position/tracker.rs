@@ -88,8 +88,13 @@ impl Tracker {
         let position = &mut self.position;
         for mark in self.behind.iter_mut().chain([&mut position.done]) {
             if !place.is_before(&mark.place) {
-                mark.place.file.clone_from(&place.file);
-                (mark.place.offset, mark.place.created) = (place.offset, place.created);
+                if mark.place.file != place.file {
+                    mark.place = place.clone();
+                }
+                mark.place.offset = place.offset;
+            }
+            if mark.place.file == place.file && place.created != 0 {
+                mark.place.created = place.created;
             }
         }
         self.behind.take_if(|behind| match &behind.gtids {

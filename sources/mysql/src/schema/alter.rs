@@ -39,12 +39,7 @@ impl Definition {
         table.is_versioned =
             (self.is_versioned || options.is_versioned || has_versioning) && !alteration.drops_versioning;
         table.columns.iter_mut().for_each(|column| column.is_versioning = false);
-        for at in 0..=alteration.indexes.len() {
-            let inline = effective.iter().filter(|new| new.indexes_before == at).flat_map(|new| &new.indexes);
-            for new in inline.chain(alteration.indexes.get(at)) {
-                table.add_index(new)?;
-            }
-        }
+        alteration.indexes.iter().try_for_each(|new| table.add_index(new))?;
         table.settle_indexes();
         Ok(table)
     }

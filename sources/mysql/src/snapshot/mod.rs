@@ -35,6 +35,7 @@ pub(crate) struct View {
     pub catalog: Catalog,
     /// Those that it was opened for.
     pub tables: Vec<TableName>,
+    keyless: Vec<TableName>,
     readers: Vec<Session>,
 }
 
@@ -75,7 +76,7 @@ impl View {
                 }
                 // With no log to even them out, readers must agree.
                 readers.truncate(if moment.is_exact || run.config.reads_log() { usize::MAX } else { 1 });
-                return Ok(Self { moment, catalog, tables, readers });
+                return Ok(Self { moment, catalog, tables, keyless, readers });
             }
         }
         Err(Error::retry("the definitions of captured tables kept changing while the snapshot began"))
@@ -93,7 +94,13 @@ impl View {
         status.set_phase(Phase::Snapshotting);
         let wanted: HashSet<_> = self.tables.iter().collect();
         let (mut preamble, mut jobs, mut tables) = (Batch::default(), Vec::new(), Vec::new());
-        for mut copy in run.config.capture.in_copy_order(copies, |copy| &copy.table)? {
+        let mut copies = run.config.capture.in_copy_order(copies, |copy| &copy.table)?;
+        // MariaDB keeps a table's lock to the end of the transaction, and an ALTER that waits for
+        // it hangs the application. So the view is given up after the tables that cannot do without.
+        let leaves_view = run.server.is_mariadb && run.config.reads_log();
+        let needs_view = |table: &TableName| !leaves_view || self.keyless.contains(table);
+        copies.sort_by_key(|copy| !needs_view(&copy.table));
+        for mut copy in copies {
             let is_wanted = run.config.copies(&copy.table)? && wanted.contains(&copy.table);
             let (Some(shown), Some(session), true) =
                 (self.catalog.tables.get(&copy.table), self.readers.first_mut(), is_wanted)
@@ -126,6 +133,7 @@ impl View {
         output.send(preamble).await?;
         if !jobs.is_empty() {
             let shared = Arc::new(Shared {
+                jobs_in_view: jobs.iter().filter(|job| needs_view(&job.copy.table)).count(),
                 tables,
                 position: place.offset,
                 dialect: run.server.language.dialect.clone(),

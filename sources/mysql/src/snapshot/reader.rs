@@ -1,4 +1,4 @@
-//! Reads one chunk after another in one view, and holds a table's lock only during a chunk.
+//! Reads one chunk after another, and holds a table's lock only during a chunk.
 
 use std::sync::Arc;
 
@@ -18,6 +18,8 @@ const BATCH_BYTES: usize = 128 << 10;
 /// What all readers of a copy share.
 pub(super) struct Shared {
     pub tables: Vec<(CopiedTable, Arc<Transaction>)>,
+    /// The tables after these are read chunk by chunk as they are then.
+    pub jobs_in_view: usize,
     pub position: u64,
     pub dialect: Dialect,
 }
@@ -97,12 +99,14 @@ impl Reader {
         }))
     }
 
-    /// It fails if the transaction has ended, and the view with it.
+    /// Gives up the table's lock. The rollback fails if the transaction has ended, and the view with it.
     async fn release(&mut self) -> Result<(), Failure> {
         self.progress = Progress::Ended;
-        self.session
-            .execute(&format!("ROLLBACK TO SAVEPOINT {SAVEPOINT}; SET character_set_results = utf8mb4"))
-            .await
+        let release = match self.job < self.shared.jobs_in_view {
+            true => format!("ROLLBACK TO SAVEPOINT {SAVEPOINT}"),
+            false => "COMMIT AND CHAIN".to_owned(),
+        };
+        self.session.execute(&format!("{release}; SET character_set_results = utf8mb4")).await
     }
 
     async fn next_batch(&mut self) -> Result<Option<Batch>, Failure> {

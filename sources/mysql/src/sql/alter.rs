@@ -103,9 +103,6 @@ pub(crate) struct NewColumn {
     pub place: Option<Place>,
     /// It has `IF EXISTS` or `IF NOT EXISTS`.
     pub is_conditional: bool,
-    pub indexes: Vec<NewIndex>,
-    /// How many of the statement's own indexes precede it.
-    pub indexes_before: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -199,20 +196,16 @@ impl Parser<'_> {
     ) -> Parsed<()> {
         let mut indexes = Vec::new();
         let column = self.column(&mut indexes)?;
+        // Its indexes are made even if the condition leaves the column out.
+        alteration
+            .indexes
+            .extend(indexes.into_iter().map(|index| NewIndex { index, unless_exists: is_conditional }));
         let place = if self.eat("AFTER") {
             Some(Place::After(self.name()?))
         } else {
             self.eat("FIRST").then_some(Place::First)
         };
-        let indexes_before = alteration.indexes.len();
-        alteration.columns.push(NewColumn {
-            column,
-            replaces,
-            place,
-            is_conditional,
-            indexes,
-            indexes_before,
-        });
+        alteration.columns.push(NewColumn { column, replaces, place, is_conditional });
         Ok(())
     }
 

@@ -117,7 +117,7 @@ impl Parser<'_> {
     }
 
     /// A column. The indexes that its attributes ask for are added to `indexes`.
-    pub(super) fn column(&mut self, indexes: &mut Vec<NewIndex>) -> Parsed<Column> {
+    pub(super) fn column(&mut self, indexes: &mut Vec<Index>) -> Parsed<Column> {
         let name = self.column_name()?;
         let mut is_serial = self.sees("SERIAL");
         let mut column = Column::new(name, self.data_type()?);
@@ -140,7 +140,7 @@ impl Parser<'_> {
         let is_unique = (is_unique || is_serial) && !(is_primary && self.dialect.is_mariadb);
         for (kind, is_asked) in [(IndexKind::Primary, is_primary), (IndexKind::Unique, is_unique)] {
             let index = Index::new(String::new(), kind, vec![column.name.clone()]);
-            indexes.extend(is_asked.then_some(NewIndex { index, unless_exists: false }));
+            indexes.extend(is_asked.then_some(index));
         }
         Ok(column)
     }

@@ -88,9 +88,23 @@ impl Conversion {
             }
             Self::Uuid => write!(out, "{}", uuid::Uuid::from_bytes(padded(wire)?)).ok()?,
             Self::Inet4 => write!(out, "{}", Ipv4Addr::from(padded::<4>(wire)?)).ok()?,
-            Self::Inet6 => write!(out, "{}", Ipv6Addr::from(padded::<16>(wire)?)).ok()?,
+            Self::Inet6 => out.extend_from_slice(inet6_text(padded(wire)?).as_bytes()),
         }
         Some(())
+    }
+}
+
+/// As MariaDB shows it: it also shortens a single zero, and writes IPv4 after 96 zero bits.
+fn inet6_text(bytes: [u8; 16]) -> String {
+    let (words, [.., a, b, c, d]) = (Ipv6Addr::from(bytes).segments(), bytes);
+    let zeros = |start: usize| words[start..].iter().take_while(|word| **word == 0).count();
+    let gap = (0..words.len()).rev().max_by_key(|start| zeros(*start)).unwrap_or(0);
+    let text = |words: &[u16]| words.iter().map(|word| format!("{word:x}")).collect::<Vec<_>>().join(":");
+    match (gap, zeros(gap)) {
+        (_, 0) => text(&words),
+        (0, 6) => format!("::{a}.{b}.{c}.{d}"),
+        (0, 5) if words[5] == 0xffff => format!("::ffff:{a}.{b}.{c}.{d}"),
+        (_, length) => format!("{}::{}", text(&words[..gap]), text(&words[gap + length..])),
     }
 }
 

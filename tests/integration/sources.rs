@@ -1,0 +1,215 @@
+//! What every source of tables must do. Each test runs on PostgreSQL, MySQL and MariaDB.
+
+use std::collections::HashMap;
+use std::io::BufRead;
+use std::time::Duration;
+
+use crate::support::*;
+
+macro_rules! on_each_source {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::{Flavor, Postgres};
+
+            #[test]
+            fn postgres() {
+                super::$test(Postgres::start());
+            }
+
+            #[test]
+            fn mysql() {
+                super::$test(Flavor::MySql.start());
+            }
+
+            #[test]
+            fn mariadb() {
+                super::$test(Flavor::MariaDb.start());
+            }
+        }
+    )*};
+}
+
+on_each_source!(
+    pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row,
+    pg5_my4_a_table_renamed_before_its_turn_is_copied_under_its_new_name,
+    a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate,
+    pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream,
+    each_snapshot_mode_copies_as_often_as_it_says,
+    a_database_that_restarts_or_drops_the_connection_is_waited_for,
+    kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id,
+    my1_a_clean_stop_inside_a_transaction_repeats_no_row,
+    pg17_my17_a_connection_that_falls_silent_is_replaced,
+    heartbeats_are_sent_while_nothing_captured_changes,
+    tail_prints_json_lines_into_a_pipe,
+);
+
+fn pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row(db: impl Database) {
+    let db = db.items(ROWS);
+    let writer = Writer::churn(&db, "items", ROWS);
+    let mut app = App::new(&db, SLOWLY);
+    app.start().wait_for_messages(2000).kill();
+    db.sql("DELETE FROM items WHERE id % 10 = 0");
+    app.start().wait_for_messages(4000);
+    db.cut_connections();
+    app.wait_for_log("trying again").wait_for_state("streaming");
+    writer.stop();
+    app.assert_has_table(&db, "items");
+    assert!(app.reads() < ROWS as usize + 2000, "whole tables were copied again");
+}
+
+fn pg5_my4_a_table_renamed_before_its_turn_is_copied_under_its_new_name<D: Database>(db: D) {
+    let db = db.items(ROWS);
+    db.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1), (2)");
+    let mut app = App::new(&db, SLOWLY);
+    app.start().wait_for_messages(1);
+    db.sql("ALTER TABLE later RENAME TO renamed");
+    app.wait_for_log(&format!("rows of {}.renamed", D::NAMESPACE)).assert_has_table(&db, "renamed");
+}
+
+fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate<D: Database>(db: D) {
+    db.sql("CREATE TABLE events (kind int, note text)");
+    db.sql(&format!("INSERT INTO events SELECT n % 7, repeat('x', 200) FROM {}", db.numbers(1, ROWS)));
+    if D::NAMESPACE == Postgres::NAMESPACE {
+        db.sql("ALTER TABLE events REPLICA IDENTITY FULL");
+    } else {
+        db.sql("GRANT LOCK TABLES ON shop.* TO cdc");
+    }
+    let writer = Writer::start(&db, |_| "INSERT INTO events (kind) VALUES (1)".to_owned());
+    let mut app = App::new(&db, SLOWLY);
+    app.start().wait_for_messages(500).kill();
+    app.start().wait_for_log("behind a truncate").wait_for_log(&format!("rows of {}.events", D::NAMESPACE));
+    writer.stop();
+    app.assert_has_table(&db, "events");
+}
+
+fn pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream<D: Database>(db: D) {
+    let db = db.items(1);
+    db.sql("CREATE TABLE added (id int PRIMARY KEY, note text)");
+    db.sql(&format!("INSERT INTO added SELECT n, 'x' FROM {}", db.numbers(1, 3000)));
+    let mut app = App::new(&db, "tables: [items]");
+    app.start().catch_up(&db).stop();
+    let writer = Writer::churn(&db, "added", 3000);
+    app.configure(&db.url(), &format!("tables: [items, added], {SLOWLY}"));
+    app.start().wait_for_messages(2000).stop();
+    app.start().wait_for_log(&format!("rows of {}.added", D::NAMESPACE));
+    writer.stop();
+    app.assert_has_table(&db, "added");
+    assert!(app.reads() < 3500, "the interrupted copy began again");
+    assert_eq!(summary(&app.messages()).iter().filter(|line| line.starts_with("r items")).count(), 1);
+}
+
+fn each_snapshot_mode_copies_as_often_as_it_says<D: Database>(db: D) {
+    let db = db.items(2);
+    for (mode, expected) in [("initial", 2), ("when_needed", 2), ("always", 4), ("no_data", 0)] {
+        let mut app = App::new(&db, &format!("snapshot: {{ mode: {mode} }}"));
+        app.start().catch_up(&db).stop();
+        app.start().wait_for_messages(expected).catch_up(&db).stop();
+        assert_eq!(app.reads(), expected, "{mode}");
+        db.forget_pipeline();
+    }
+    let query = format!("{}.items: SELECT * FROM items WHERE id = 2", D::NAMESPACE);
+    let mut app = App::new(&db, &format!("snapshot: {{ mode: initial_only, queries: {{ {query} }} }}"));
+    assert_eq!([app.start().wait().code, app.start().wait().code], [0, 0]);
+    assert_eq!(app.messages().iter().map(|message| &message["key"]["id"]).collect::<Vec<_>>(), [2]);
+}
+
+fn a_database_that_restarts_or_drops_the_connection_is_waited_for<D: Database>(db: D) {
+    let mut db = db.items(10);
+    let mut app = App::new(&db, "");
+    app.start().catch_up(&db);
+    for (round, end) in [D::stop, D::crash].into_iter().enumerate() {
+        db.sql(&format!("UPDATE items SET note = '{round}'"));
+        end(&mut db);
+        app.wait_for_state("retrying");
+        assert_eq!([app.get("/healthz").0, app.get("/readyz").0], [200, 503]);
+        db.launch();
+        app.assert_has_table(&db, "items");
+    }
+    db.cut_connections();
+    db.sql("DELETE FROM items WHERE id > 5");
+    app.assert_has_table(&db, "items");
+    assert_eq!(app.get("/readyz").0, 200);
+}
+
+fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id(db: impl Database) {
+    let db = db.items(2000);
+    let writer = Writer::churn(&db, "items", 2000);
+    let (mut app, mut random) = (App::new(&db, ""), fastrand::Rng::with_seed(8));
+    for _ in 0..size(8, 100) {
+        app.start();
+        std::thread::sleep(Duration::from_millis(random.u64(50..700)));
+        app.kill();
+    }
+    writer.stop();
+    app.start().assert_has_table(&db, "items");
+
+    let mut by_id = HashMap::new();
+    for message in app.messages() {
+        let content = (message["key"].clone(), summary(std::slice::from_ref(&message)));
+        assert_eq!(
+            *by_id.entry(message["headers"]["logwake.id"].to_string()).or_insert(content.clone()),
+            content
+        );
+    }
+}
+
+fn my1_a_clean_stop_inside_a_transaction_repeats_no_row(db: impl Database) {
+    let db = db.items(0);
+    let fill = format!("INSERT INTO items SELECT n, repeat('x', 500) FROM {}", db.numbers(1, 40_000));
+    assert_a_clean_stop_repeats_nothing(&db, &fill, 40_000);
+}
+
+/// Stops a pipeline within the `count` messages of `transaction`, and starts it again.
+pub fn assert_a_clean_stop_repeats_nothing(db: &impl Database, transaction: &str, count: usize) {
+    let mut app = App::new(db, "snapshot: { mode: no_data }").to(&["stdout"]);
+    let mut stdout = app.start().catch_up(db).process().stdout();
+    db.sql(transaction);
+    stdout.fill_buf().unwrap();
+    send_signal(&app.process().child, Signal::TERM);
+    let before = stdout.lines().count();
+    assert!(app.wait().code == 0 && before < count);
+    assert_eq!(before + app.to(&["file:out.jsonl"]).start().catch_up(db).messages().len(), count);
+}
+
+fn pg17_my17_a_connection_that_falls_silent_is_replaced(db: impl Database) {
+    let db = db.items(1);
+    let mut url = url::Url::parse(&db.url()).unwrap();
+    let proxy = Proxy::to(url.port().unwrap());
+    url.set_port(Some(proxy.port)).unwrap();
+    let mut app = App::at(url.as_str(), "read_timeout: 2s, heartbeat: { interval: 100ms }");
+    app.start().catch_up(&db);
+    std::thread::sleep(Duration::from_secs(4));
+    assert_eq!(
+        app.metric("logwake_retries_total").unwrap_or(0.0),
+        0.0,
+        "an idle server was taken for a lost one"
+    );
+    proxy.silence_open_connections();
+    db.add_items(2, 3);
+    app.wait_for_log("sent nothing for 2 s");
+    db.cut_connections();
+    app.assert_has_table(&db, "items");
+}
+
+fn heartbeats_are_sent_while_nothing_captured_changes<D: Database>(db: D) {
+    let db = db.items(0);
+    db.sql("CREATE TABLE beats (n int)");
+    db.sql("GRANT INSERT ON beats TO cdc");
+    let mut app =
+        App::new(&db, "tables: [items], heartbeat: { interval: 100ms, query: INSERT INTO beats VALUES (1) }");
+    app.start().wait_for_messages(3);
+    db.wait_for("SELECT count(*) > 2 FROM beats");
+    assert!(app.messages().iter().all(|message| message["topic"] == "__debezium-heartbeat.shop"));
+}
+
+fn tail_prints_json_lines_into_a_pipe(db: impl Database) {
+    let db = db.items(1);
+    db.sql("CREATE TABLE others (id int PRIMARY KEY)");
+    let mut process = Process::spawn(logwake().args(["tail", &db.url(), "--table", "items", "--snapshot"]));
+    process.wait_for_log("streaming from");
+    db.sql("INSERT INTO others VALUES (1); INSERT INTO items VALUES (2, 'new')");
+    let mut stdout = process.stdout().lines();
+    let messages: Vec<Message> = stdout.by_ref().take(2).map(|line| line.unwrap().parse().unwrap()).collect();
+    assert_eq!(summary(&messages)[1], r#"c items {"id":2,"note":"new"}"#);
+    assert_eq!(process.end_with(Signal::INT).code, 0);
+}
