@@ -76,7 +76,11 @@ fn difference(ours: &Value, recorded: &Value) -> Option<String> {
         (Value::Number(_), Value::String(mask)) => {
             ["<now in ", "<integer>", "<tx "].iter().any(|start| mask.starts_with(start))
         }
-        (Value::String(_), Value::String(mask)) if mask == "<string>" => true,
+        (Value::String(_), Value::String(mask))
+            if mask == "<string>" || mask.starts_with("<tx ") && !mask.contains(':') =>
+        {
+            true
+        }
         (Value::String(text), Value::String(mask)) if mask.contains("<n>") || mask.ends_with(":<lsn>") => {
             let without_numbers = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
             without_numbers(text) == without_numbers(mask).replace("<n>", "").replace("<tx >:<lsn>", ":")

@@ -128,7 +128,7 @@ fn mariadbs_own_kinds_of_table_and_of_alter_are_followed() {
     db.connect().try_run("ALTER TABLE items ADD same int DEFAULT 1 UNIQUE").unwrap_err();
     db.sql(
         "CREATE SEQUENCE late; ALTER TABLE items ADD n int DEFAULT NEXT VALUE FOR late FIRST, ADD UNIQUE (note);
-         UPDATE items SET n = NEXT VALUE FOR early; CREATE OR REPLACE TABLE t SELECT id FROM items",
+         UPDATE items SET n = 10 + NEXT VALUE FOR early; CREATE OR REPLACE TABLE t SELECT id FROM items",
     );
     app.assert_has_table(&db, "items");
     app.assert_has_table(&db, "t");

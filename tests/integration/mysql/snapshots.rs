@@ -46,13 +46,13 @@ fn assert_has_a_waiting_commit(db: &MySql, mut on_start: impl FnMut(&mut App)) {
         "SET GLOBAL rpl_semi_sync_{side}_enabled = ON, GLOBAL rpl_semi_sync_{side}_timeout = 600000"
     ));
     let (mut app, count) = (App::new(db, ""), db.value("SELECT count(*) FROM items"));
-    std::thread::scope(|scope| {
-        scope.spawn(|| db.sql(&format!("INSERT INTO items VALUES ({count} + 1, 'waiting')")));
-        db.wait_for("SELECT count(*) FROM information_schema.processlist WHERE state LIKE '%semi-sync ACK%'");
-        assert_eq!(db.value("SELECT count(*) FROM items"), count);
-        on_start(app.start());
-        db.sql(&format!("SET GLOBAL rpl_semi_sync_{side}_enabled = OFF"));
-    });
+    let (mut client, insert) = (db.client(), format!("INSERT INTO items VALUES ({count} + 1, 'waiting')"));
+    let waiting = std::thread::spawn(move || client(&insert));
+    db.wait_for("SELECT count(*) FROM information_schema.processlist WHERE state LIKE '%semi-sync ACK%'");
+    assert_eq!(db.value("SELECT count(*) FROM items"), count);
+    on_start(app.start());
+    db.sql(&format!("SET GLOBAL rpl_semi_sync_{side}_enabled = OFF"));
+    wait_until("the commit has ended", || waiting.is_finished());
     app.assert_has_table(db, "items");
 }
 
@@ -107,9 +107,12 @@ fn my16_chunks_follow_the_servers_order_of_any_key(flavor: Flavor) {
             rows += values.len();
         }
     }
+    db.sql("CREATE TABLE keyless (n int)");
+    let log = db.log_files();
     for chunk_rows in [1, 3] {
         let app = started(&db, &format!("snapshot: {{ chunk_rows: {chunk_rows} }}"));
         let sent = summary(&app.messages());
         assert_eq!((sent.len(), sent.iter().collect::<std::collections::BTreeSet<_>>().len()), (rows, rows));
     }
+    assert_eq!(db.log_files(), log, "a snapshot wrote to the log");
 }

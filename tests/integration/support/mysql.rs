@@ -17,10 +17,11 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 const COMMON: &str = "--bind-address=127.0.0.1 --socket=socket --pid-file=mysqld.pid --log-bin=binlog --sync-binlog=0
     --innodb-flush-log-at-trx-commit=1 --innodb-doublewrite=OFF --innodb-flush-method=nosync --skip-name-resolve
-    --innodb-buffer-pool-size=64M --innodb-use-native-aio=OFF --max-allowed-packet=256M --relay-log=relay";
-const OF_MYSQL: &str =
-    "--mysqlx=OFF --gtid-mode=ON --enforce-gtid-consistency=ON --innodb-redo-log-capacity=32M";
-const OF_MARIADB: &str = "--binlog-format=ROW --character-set-server=utf8mb4 --innodb-log-file-size=32M";
+    --innodb-buffer-pool-size=64M --innodb-use-native-aio=OFF --max-allowed-packet=256M --relay-log=relay
+    --character-set-server=utf8mb4";
+const OF_MYSQL: &str = "--collation-server=utf8mb4_0900_ai_ci
+    --mysqlx=OFF --gtid-mode=ON --enforce-gtid-consistency=ON --innodb-redo-log-capacity=32M";
+const OF_MARIADB: &str = "--binlog-format=ROW --innodb-log-file-size=32M";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flavor {
@@ -229,12 +230,17 @@ impl Database for MySql {
     }
 
     fn rows(&self, table: &str) -> Vec<Value> {
-        let columns = self.sql(&format!("SHOW COLUMNS FROM {table}"));
-        // Column by column, since MariaDB does not mix charsets in one object.
-        let members: Vec<_> = columns.iter().map(|name| format!("JSON_ARRAY(`{name}`)")).collect();
+        let described = self.connect().run(&format!("SHOW FULL COLUMNS FROM {table}"));
+        let member = |column: &Vec<String>| match column[2].as_str() {
+            "NULL" => format!("JSON_ARRAY(`{}`)", column[0]),
+            _ => format!("JSON_ARRAY(CONVERT(`{}` USING utf8mb4))", column[0]),
+        };
+        let members: Vec<_> = described.iter().map(member).collect();
         let rows = self.connect().run(&format!("SELECT {} FROM {table}", members.join(", ")));
         let value = |array: &String| array.parse::<Value>().unwrap()[0].take();
-        rows.iter().map(|row| columns.iter().zip(row.iter().map(value)).collect()).collect()
+        rows.iter()
+            .map(|row| described.iter().map(|column| &column[0]).zip(row.iter().map(value)).collect())
+            .collect()
     }
 
     fn wait_for_delivery(&self, app: &mut App) {

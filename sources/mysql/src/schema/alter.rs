@@ -39,7 +39,16 @@ impl Definition {
         table.is_versioned =
             (self.is_versioned || options.is_versioned || has_versioning) && !alteration.drops_versioning;
         table.columns.iter_mut().for_each(|column| column.is_versioning = false);
-        alteration.indexes.iter().try_for_each(|new| table.add_index(new))?;
+        let old_names = self.indexes.iter().map(|index| index.name.clone());
+        let mut names: Vec<_> =
+            old_names.filter(|name| !is_among(&alteration.dropped_indexes, name)).collect();
+        for NewIndex { index, unless_exists } in &alteration.indexes {
+            let name = index.wanted_name();
+            if !(*unless_exists && is_among(&names, name)) {
+                table.add_index(index.clone())?;
+                names.push(name.to_owned());
+            }
+        }
         table.settle_indexes();
         Ok(table)
     }
@@ -144,8 +153,7 @@ impl Definition {
         }
     }
 
-    fn add_index(&mut self, NewIndex { index, unless_exists }: &NewIndex) -> Result<(), String> {
-        let mut index = index.clone();
+    fn add_index(&mut self, mut index: Index) -> Result<(), String> {
         for name in &mut index.columns {
             match self.position(name) {
                 Some(at) => name.clone_from(&self.columns[at].name),
@@ -154,22 +162,13 @@ impl Definition {
             }
         }
         let is_taken = |name: &str| self.indexes.iter().any(|other| same_name(&other.name, name));
-        let stem = index
-            .columns
-            .first()
-            .filter(|_| !index.has_expression)
-            .map_or("functional_index", String::as_str);
-        if index.kind == IndexKind::Primary {
-            index.name = PRIMARY.to_owned();
-        }
-        if *unless_exists && is_taken(if index.name.is_empty() { stem } else { &index.name }) {
-            return Ok(());
-        }
-        if index.name.is_empty() {
-            let mut names =
-                (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}_{number}") });
-            index.name = names.find(|name| !is_taken(name) && !same_name(name, PRIMARY)).unwrap_or_default();
-        }
+        let stem = index.wanted_name();
+        let mut numbered = (2..).map(|number| format!("{stem}_{number}"));
+        let is_automatic = index.name.is_empty() && index.kind != IndexKind::Primary;
+        index.name = match is_automatic && (is_taken(stem) || same_name(stem, PRIMARY)) {
+            true => numbered.find(|name| !is_taken(name)).unwrap_or_default(),
+            false => stem.to_owned(),
+        };
         self.indexes.push(index);
         Ok(())
     }
@@ -186,6 +185,18 @@ impl Definition {
             other => (other, false, false),
         });
         self.indexes = indexes;
+    }
+}
+
+impl Index {
+    /// Its name, or the one that the server starts from.
+    fn wanted_name(&self) -> &str {
+        match self.columns.first() {
+            _ if self.kind == IndexKind::Primary => PRIMARY,
+            _ if !self.name.is_empty() => &self.name,
+            Some(column) if !self.has_expression => column,
+            _ => "functional_index",
+        }
     }
 }
 

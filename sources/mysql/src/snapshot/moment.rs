@@ -88,7 +88,11 @@ impl Alignment<'_> {
             from => (from?, self.wait_for_xa().await?),
         };
         for reader in self.readers.iter_mut() {
-            reader.execute(&format!("{BEGIN}; SAVEPOINT {SAVEPOINT}")).await?;
+            reader.execute(BEGIN).await?;
+            // MariaDB would write it to its log.
+            if !self.run.server.is_mariadb {
+                reader.execute(&format!("SAVEPOINT {SAVEPOINT}")).await?;
+            }
         }
         if from == Mark::default() {
             return Ok(Moment { from, xa_settled: None, is_exact: false });
@@ -108,7 +112,7 @@ impl Alignment<'_> {
             self.control.execute(BEGIN).await?;
             let status =
                 self.control.rows::<(String, String)>("SHOW SESSION STATUS LIKE 'Binlog_snapshot_%'").await?;
-            self.control.execute("COMMIT").await?;
+            self.control.execute("ROLLBACK").await?;
             let [(_, file), (_, offset)] = &status[..] else { return Err(Failure::Garbled.into()) };
             return Ok(Mark {
                 place: Place::new(file, offset.parse().map_err(|_| Failure::Garbled)?),

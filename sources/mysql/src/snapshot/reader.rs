@@ -99,12 +99,13 @@ impl Reader {
         }))
     }
 
-    /// Gives up the table's lock. The rollback fails if the transaction has ended, and the view with it.
+    /// Gives up the table's lock, unless that would cost a view that is still needed.
     async fn release(&mut self) -> Result<(), Failure> {
         self.progress = Progress::Ended;
-        let release = match self.job < self.shared.jobs_in_view {
-            true => format!("ROLLBACK TO SAVEPOINT {SAVEPOINT}"),
-            false => "COMMIT AND CHAIN".to_owned(),
+        let release = match (self.shared.dialect.is_mariadb, self.job < self.shared.jobs_in_view) {
+            (false, _) => &format!("ROLLBACK TO SAVEPOINT {SAVEPOINT}"),
+            (true, false) => "ROLLBACK AND CHAIN",
+            (true, true) => "DO 0",
         };
         self.session.execute(&format!("{release}; SET character_set_results = utf8mb4")).await
     }
