@@ -21,7 +21,7 @@ fn my13_each_column_keeps_its_own_charset(flavor: Flavor) {
     );
     app.assert_has_table(&db, "t");
     app.assert_has_table(&db, "u");
-    db.sql("SET sql_mode = ''; UPDATE t SET e = NULL; ALTER TABLE t MODIFY e text CHARSET ascii; UPDATE t SET e = 0xff");
+    db.sql("UPDATE t SET e = NULL; ALTER TABLE t MODIFY e text CHARSET big5; UPDATE t SET e = 0xc6a1");
     assert_has(&app.failure(), &["column e holds text with bytes that logwake cannot convert"]);
 }
 
