@@ -33,6 +33,7 @@ on_each_source!(
     pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row,
     pg5_my4_a_table_renamed_before_its_turn_is_copied_under_its_new_name,
     a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate,
+    a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate,
     pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream,
     each_snapshot_mode_copies_as_often_as_it_says,
     a_database_that_restarts_or_drops_the_connection_is_waited_for,
@@ -80,6 +81,18 @@ fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate<D: Datab
     app.start().wait_for_log("behind a truncate").wait_for_log(&format!("rows of {}.events", D::NAMESPACE));
     writer.stop();
     app.assert_has_table(&db, "events");
+}
+
+fn a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate<D: Database>(db: D) {
+    db.sql("CREATE TABLE events (id int, note text)");
+    db.sql(&format!("INSERT INTO events SELECT n, repeat('x', 200) FROM {}", db.numbers(1, ROWS)));
+    if D::NAMESPACE == Postgres::NAMESPACE {
+        db.sql("ALTER TABLE events REPLICA IDENTITY FULL");
+    }
+    let mut app = App::new(&db, SLOWLY);
+    app.start().wait_for_messages(500).kill();
+    db.sql("DELETE FROM events WHERE id < 5; ALTER TABLE events ADD PRIMARY KEY (id)");
+    app.start().wait_for_log(&format!("rows of {}.events", D::NAMESPACE)).assert_has_table(&db, "events");
 }
 
 fn pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream<D: Database>(db: D) {

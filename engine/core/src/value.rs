@@ -6,6 +6,8 @@ use std::borrow::Cow;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
     Bool,
+    /// A small integer that was declared as a boolean.
+    Flag,
     Int16,
     Int32,
     Int64,

@@ -6,7 +6,7 @@ use logwake_core::{Error, Result};
 
 use crate::connect::Session;
 use crate::position::{Domains, GtidSet, Gtids, Lineage, Mark, Place, Position};
-use crate::server::Server;
+use crate::run::Run;
 
 /// The log is sent before its commits are complete, and a replica lags, so this is waited out.
 const CATCH_UP: (usize, Duration) = (25, Duration::from_millis(200));
@@ -20,11 +20,23 @@ pub(crate) fn gap_error(why: &str) -> Error {
 
 /// The position as it applies to this server, or why it cannot be had there.
 pub(crate) async fn resume(
+    run: &Run<'_>,
     session: &mut Session,
-    server: &Server,
     (mut position, lineage): (Position, &Lineage),
 ) -> Result<Result<Position, String>> {
+    let server = run.server;
     let is_same_server = lineage.server == server.identity();
+    if is_same_server && !position.done.place.file.is_empty() {
+        // After a reset the server gives out the same names and GTIDs again.
+        let (done, end) = (&position.done.place, server.log_status(session).await?.end.place);
+        let created = run.creation_of(&done.file).await?;
+        if end.is_before(done) || created != 0 && done.created != 0 && created != done.created {
+            return Ok(Err(format!("the log was reset, and no longer goes on from {done}")));
+        }
+        if created != 0 && position.restart.is_none() {
+            forget_deleted_domains(session, &mut position.done).await?;
+        }
+    }
     let is_of_mariadb = |mark: &Mark| matches!(mark.gtids, Some(Gtids::MariaDb(_)));
     let has_gtids =
         position.marks().all(|mark| mark.gtids.is_some() && is_of_mariadb(mark) == server.is_mariadb);
@@ -47,6 +59,15 @@ pub(crate) async fn resume(
         (position.partial, position.xa_settled) = (None, None);
     }
     Ok(Ok(position))
+}
+
+/// MariaDB deletes a domain only when no file has it, so none that is still to be read has.
+async fn forget_deleted_domains(session: &mut Session, mark: &mut Mark) -> Result<()> {
+    if let Some(Gtids::MariaDb(domains)) = &mut mark.gtids {
+        let logged: Domains = session.value::<String>("@@global.gtid_binlog_pos").await?.parse()?;
+        domains.0.retain(|domain, _| logged.0.contains_key(domain));
+    }
+    Ok(())
 }
 
 async fn missing_file(session: &mut Session, position: &Position) -> Result<Option<String>> {

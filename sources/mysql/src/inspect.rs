@@ -2,12 +2,13 @@
 
 use logwake_core::{Finding, Preflight, Result, TableName};
 
+use crate::binlog::{Event, kinds};
 use crate::config::random_server_id;
-use crate::connect::Session;
+use crate::connect::{Failure, Session};
 use crate::halt::Halt;
 use crate::position::{Mark, Place};
 use crate::run::Run;
-use crate::schema::{Catalog, Definition, Entry};
+use crate::schema::{Catalog, Column, Definition, Entry};
 use crate::snapshot::CopiedTable;
 use crate::sql::qualified;
 
@@ -20,6 +21,25 @@ pub(crate) fn cascade_finding(table: &TableName) -> Finding {
         ),
         "change its rows before their parent's, or apply the same rule at the destination",
     )
+}
+
+/// Where the server wrote a definition, a character that its own charset lacks is a question mark.
+pub(crate) fn label_findings(table: &TableName, definition: &Definition) -> Vec<Finding> {
+    let is_wide = |charset: &str| matches!(charset, "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030");
+    let is_in_doubt = |column: &&Column| {
+        column.ty.charset.as_deref().is_some_and(is_wide)
+            && column.ty.labels.iter().any(|label| label.contains('?'))
+    };
+    let finding = |column: &Column| {
+        Finding::warning(
+            format!(
+                "a label of {table}.{} has a ?, which is also how the server shows an emoji there",
+                column.name
+            ),
+            "nothing, if it is a question mark; else SET GLOBAL binlog_row_metadata = 'FULL'",
+        )
+    };
+    definition.columns.iter().filter(is_in_doubt).map(finding).collect()
 }
 
 impl Run<'_> {
@@ -79,36 +99,33 @@ impl Run<'_> {
                 format!("ALTER TABLE {} ADD PRIMARY KEY (…);", qualified(name)),
             ));
         }
-        let is_in_doubt =
-            |label: &String| label.contains('?') && self.server.variable("binlog_row_metadata") != "FULL";
-        let is_wide =
-            |charset: &str| matches!(charset, "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030");
-        for column in
-            definition.columns.iter().filter(|column| column.ty.charset.as_deref().is_some_and(is_wide))
-        {
-            if column.ty.labels.iter().any(is_in_doubt) {
-                findings.push(Finding::warning(
-                    format!(
-                        "a label of {name}.{} has a ?, which is also how the server shows an emoji there",
-                        column.name
-                    ),
-                    "nothing, if it is a question mark; else SET GLOBAL binlog_row_metadata = 'FULL'",
-                ));
-            }
+        if self.server.variable("binlog_row_metadata") != "FULL" {
+            findings.extend(label_findings(name, definition));
         }
         findings
     }
 
-    /// Fails if the log cannot be read. It has an id of its own, and so disturbs no reader.
+    /// Fails if the log cannot be read.
     pub async fn probe_log(&self, session: &mut Session) -> Result<()> {
         // Without a file's name the server starts with its oldest.
-        let file =
-            self.server.log_status(session).await.map(|status| status.end.place.file).unwrap_or_default();
+        let file = self.server.log_status(session).await.map(|status| status.end.place.file);
+        self.creation_of(&file.unwrap_or_default()).await.map(drop)
+    }
+
+    /// When a file of the log was begun; zero if it is not there. This disturbs no other reader.
+    pub async fn creation_of(&self, file: &str) -> Result<u32> {
         let start = Mark { place: Place::new(file, FIRST_EVENT), gtids: None };
         let mut log = self.open_log(&start, random_server_id()).await?;
-        match tokio::time::timeout(self.target.read_timeout, log.receive()).await {
-            Ok(Err(Halt::Failure(error))) => Err(error),
-            _ => Ok(()),
+        loop {
+            match tokio::time::timeout(self.target.read_timeout, log.receive()).await {
+                Err(_) => return Err(Failure::Silent(self.target.read_timeout).into()),
+                Ok(Err(Halt::Failure(error))) => return Err(error),
+                Ok(Err(_)) => return Ok(0),
+                Ok(Ok(())) => {}
+            }
+            if let Event { kind: kinds::FORMAT_DESCRIPTION, time, .. } = log.event()? {
+                return Ok(time);
+            }
         }
     }
 }

@@ -121,7 +121,7 @@ impl Run<'_> {
         let state = stored(output);
         let mut position = match (Position::load(&state)?.zip(Lineage::load(&state)?), gap) {
             (Some((position, lineage)), None) => {
-                let position = continuity::resume(session, self.server, (position, &lineage)).await?;
+                let position = continuity::resume(self, session, (position, &lineage)).await?;
                 self.resume(session, (position.map_err(Halt::Gap)?, &lineage), output).await?
             }
             (_, gap) => {
@@ -171,8 +171,11 @@ impl Run<'_> {
         let (mut batch, mut copies) = (Batch::default(), Vec::new());
         TableCopy::unfinished(&stored(output))?.iter().for_each(|stale| stale.finish(&mut batch.checkpoint));
         for (name, definition) in view.catalog.definitions() {
+            let copy = TableCopy::new(name.clone(), "", definition.fingerprint());
             copies.extend(
-                self.config.copies(name)?.then(|| TableCopy::new(name.clone(), "", definition.fingerprint())),
+                self.config
+                    .copies(name)?
+                    .then_some(TableCopy { was_keyless: definition.key().is_empty(), ..copy }),
             );
         }
         copies.iter().for_each(|copy| copy.save(&mut batch.checkpoint));
@@ -197,8 +200,10 @@ impl Run<'_> {
     async fn begin(&self, session: &mut Session, is_repeated: bool, output: &mut Output) -> Result<Position> {
         self.probe_log(session).await?;
         let (view, mut batch, mut copies) = self.first_view(session, output).await?;
+        let mut done = view.moment.from.clone();
+        done.place.created = self.creation_of(&done.place.file).await?;
         let position = Position {
-            done: view.moment.from.clone(),
+            done,
             xa_settled: view.moment.xa_settled.clone(),
             is_copying: !copies.is_empty(),
             ..Position::default()

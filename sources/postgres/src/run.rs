@@ -249,7 +249,7 @@ impl Run<'_> {
         let mut copies = Vec::new();
         for table in tables {
             if self.config.capture.copies(table.name())? {
-                copies.push(table.new_copy());
+                copies.push(TableCopy { was_keyless: table.key.is_empty(), ..table.new_copy() });
             }
         }
         copies.iter().for_each(|copy| copy.save(changes));

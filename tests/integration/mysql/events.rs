@@ -74,11 +74,13 @@ fn my6_a_statement_that_writes_a_captured_table_stops_the_pipeline(flavor: Flavo
     let db = flavor.start().items(1);
     db.sql(
         "CREATE TABLE other (id int AUTO_INCREMENT PRIMARY KEY, n double);
+         CREATE VIEW window_on AS SELECT * FROM items;
          CREATE FUNCTION touch() RETURNS int DETERMINISTIC BEGIN UPDATE items SET note = 'f'; RETURN 1; END",
     );
     let statements = [
         ("UPDATE items SET note = 'secret'", "a write to shop.items is logged as a statement"),
         ("DELETE i FROM other o JOIN shop.items i ON i.id = o.id + 100", "a write to shop.items"),
+        ("UPDATE window_on SET note = 'v'", "a write through the view shop.window_on"),
         ("SELECT touch()", "a call of a stored function"),
     ];
     for (statement, cause) in statements {
@@ -92,13 +94,30 @@ fn my6_a_statement_that_writes_a_captured_table_stops_the_pipeline(flavor: Flavo
     }
 }
 
+#[test]
+fn my6_a_temporary_table_is_not_taken_for_the_one_that_it_hides() {
+    let db = Flavor::MariaDb.start().items(1);
+    let mut app = started(&db, "");
+    let mut client = db.session("SET binlog_format = STATEMENT; CREATE TEMPORARY TABLE items (a int)");
+    app.catch_up(&db).stop();
+    client.run("INSERT INTO items VALUES (1); ALTER TABLE items ADD b int; TRUNCATE items");
+    db.add_items(2, 2);
+    app.start().assert_has_table(&db, "items");
+}
+
 fn my6_a_minimal_image_leaves_columns_out_and_never_null(flavor: Flavor) {
     let db = flavor.start();
     db.sql("CREATE TABLE wide (id int PRIMARY KEY, a int, b text); INSERT INTO wide VALUES (1, 1, 'b')");
     let mut app = started(&db, "");
     db.sql("SET binlog_row_image = MINIMAL; UPDATE wide SET a = 2; DELETE FROM wide");
     assert_eq!(changes(&mut app, &db)[1..], [r#"u wide {"id":1,"a":2}"#, r#"d wide {"id":1}"#]);
-    assert_has(&app.stop(), &["logs only some columns of shop.wide", "binlog_row_image=FULL"]);
+    db.sql(
+        "ALTER TABLE wide ALTER id SET DEFAULT 7; SET binlog_row_image = MINIMAL; INSERT INTO wide VALUES ()",
+    );
+    assert_has(
+        &app.failure(),
+        &["is logged without any column", "logs only some columns of shop.wide", "binlog_row_image=FULL"],
+    );
 }
 
 fn my11_changes_that_the_log_lacks_are_warned_of(flavor: Flavor) {

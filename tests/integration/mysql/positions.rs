@@ -8,6 +8,7 @@ use crate::support::*;
 on_both!(
     my1_a_kill_inside_a_transaction_loses_nothing,
     my3_a_purge_is_a_gap_and_an_idle_pipeline_follows_rotations,
+    my3_a_log_that_was_reset_and_has_grown_again_is_a_gap,
     my8_xa_rows_wait_for_their_verdict_across_restarts,
     my8_a_first_start_waits_for_prepared_xa_transactions,
     my8_rows_before_a_logged_rollback_are_not_sent,
@@ -83,14 +84,30 @@ fn my3_a_purge_during_the_snapshot_is_a_gap() {
     assert_has(&app.failure(), &["changes are missing", "purged"]);
 }
 
-#[test]
-fn my3_a_log_that_was_reset_and_has_grown_again_is_a_gap() {
-    let db = Flavor::MariaDb.start().items(1);
+fn my3_a_log_that_was_reset_and_has_grown_again_is_a_gap(flavor: Flavor) {
+    let db = flavor.start().items(1);
+    db.sql("FLUSH BINARY LOGS");
     let mut app = started(&db, "");
     app.stop();
-    db.sql("DO SLEEP(1); RESET MASTER");
-    (2..10).for_each(|id| db.add_items(id, id));
-    assert_has(&app.refusal(), &["changes are missing", "the log was reset"]);
+    let is_renamed = flavor == Flavor::MySql && MySql::version() != "8.0";
+    db.sql(&format!("DO SLEEP(1); RESET {}", if is_renamed { "BINARY LOGS AND GTIDS" } else { "MASTER" }));
+    // The log ends first before the stored place, and then after it.
+    for id in [10, 20, 30] {
+        (id..id + 5).for_each(|id| db.add_items(id, id));
+        assert_has(&app.refusal(), &["changes are missing", "the log was reset"]);
+        db.sql("FLUSH BINARY LOGS");
+    }
+}
+
+#[test]
+fn a_deleted_domain_is_no_gap() {
+    let db = Flavor::MariaDb.start().items(0);
+    let mut app = started(&db, "");
+    db.sql("SET gtid_domain_id = 5; INSERT INTO items VALUES (1, 'a')");
+    db.purge();
+    app.catch_up(&db).stop();
+    db.sql("FLUSH BINARY LOGS DELETE_DOMAIN_ID = (5); INSERT INTO items VALUES (2, 'b')");
+    app.start().assert_has_table(&db, "items");
 }
 
 fn my8_xa_rows_wait_for_their_verdict_across_restarts(flavor: Flavor) {

@@ -98,8 +98,9 @@ fn my10_statements_are_read_as_their_session_wrote_them(flavor: Flavor) {
     );
     // The second byte of this name is a backslash.
     client.try_run(b"ALTER TABLE items ADD `\xd5\x5c` enum('\xd5\x5c') DEFAULT '\xd5\x5c'").unwrap();
+    client.run("SET NAMES latin1, sql_mode = 'NO_BACKSLASH_ESCAPES'; CREATE TABLE generated_text SELECT * FROM items");
     db.sql("UPDATE items SET first = 1; INSERT INTO 1e (id) VALUES (1)");
-    for table in ["items", "copied", "1e"] {
+    for table in ["items", "copied", "1e", "generated_text"] {
         app.assert_has_table(&db, table);
     }
     assert!(!app.stop().contains("WARN"));
@@ -127,7 +128,8 @@ fn mariadbs_own_kinds_of_table_and_of_alter_are_followed() {
     let mut app = started(&db, "");
     db.connect().try_run("ALTER TABLE items ADD same int DEFAULT 1 UNIQUE").unwrap_err();
     db.sql(
-        "CREATE SEQUENCE late; ALTER TABLE items ADD n int DEFAULT NEXT VALUE FOR late FIRST, ADD UNIQUE (note);
+        "CREATE SEQUENCE late; ALTER TABLE items ADD n int DEFAULT NEXT VALUE FOR late FIRST, ADD UNIQUE (note),
+         ADD c int DEFAULT CASE WHEN id > 1 THEN CASE id WHEN 2 THEN 1 END ELSE 0 END;
          UPDATE items SET n = 10 + NEXT VALUE FOR early; CREATE OR REPLACE TABLE t SELECT id FROM items",
     );
     app.assert_has_table(&db, "items");

@@ -86,7 +86,10 @@ fn my16_chunks_follow_the_servers_order_of_any_key(flavor: Flavor) {
         ("varbinary(2)", "'', 0x00, 0x0000, 0xff, 'a'"),
         ("bigint unsigned", "0, 18446744073709551614, 18446744073709551615, 9223372036854775808"),
         ("decimal(30,10)", "-1.5, 10000000000000000000.0000000001, 10000000000000000000.0000000002"),
-        ("datetime(6)", "'0000-00-00', '2024-02-00', '2024-02-29 00:00:00.000001', '2024-02-29'"),
+        (
+            "datetime(6)",
+            "'0000-00-00', '2024-02-00', '2024-02-30', '2024-02-29 00:00:00.000001', '2024-02-29'",
+        ),
         ("timestamp(3) NOT NULL", "'0000-00-00', '2024-10-27 00:30:00.5', '2024-10-27 00:30:00'"),
         ("time(1)", "'-838:59:59', '-00:00:00.5', '100:00:00'"),
         ("year", "0, 1901, 2000, 2155"),
@@ -101,7 +104,7 @@ fn my16_chunks_follow_the_servers_order_of_any_key(flavor: Flavor) {
         for (table, key) in [("a", "k, n"), ("b", "n DESC, k")] {
             let create = format!("CREATE TABLE {table}{number} (k {ty}, n int, PRIMARY KEY ({key}))");
             db.sql(&format!(
-                "SET sql_mode = ''; {create}; INSERT INTO {table}{number} VALUES {}",
+                "SET sql_mode = ALLOW_INVALID_DATES; {create}; INSERT INTO {table}{number} VALUES {}",
                 values.join(", ")
             ));
             rows += values.len();

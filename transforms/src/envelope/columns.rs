@@ -130,7 +130,7 @@ fn zero_of(ty: &Type) -> Value<'static> {
     const EMPTY_GEOMETRY_COLLECTION: [u8; 9] = [1, 7, 0, 0, 0, 0, 0, 0, 0];
     match ty {
         Type::Bool => Value::Bool(false),
-        Type::Int16 | Type::Int32 | Type::Int64 | Type::Year => Value::Int(0),
+        Type::Flag | Type::Int16 | Type::Int32 | Type::Int64 | Type::Year => Value::Int(0),
         Type::UInt64 => Value::UInt(0),
         Type::Float32 => Value::Float32(0.0),
         Type::Float64 => Value::Float64(0.0),

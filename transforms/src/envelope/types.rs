@@ -21,7 +21,8 @@ pub(super) fn describe(ty: &Type, format: &Format) -> Described {
     let plain = |schema| (schema, Representation::Plain);
     match ty {
         Type::Bool => plain(Schema::of(Kind::Boolean)),
-        Type::Int16 => plain(Schema::of(Kind::Int16)),
+        Type::Flag if format.debezium => (Schema::of(Kind::Boolean), Representation::OneBit),
+        Type::Flag | Type::Int16 => plain(Schema::of(Kind::Int16)),
         Type::Int32 => plain(Schema::of(Kind::Int32)),
         Type::Int64 => plain(Schema::of(Kind::Int64)),
         Type::UInt64 if format.precise_unsigned => precise_decimal(Some(20), 0),

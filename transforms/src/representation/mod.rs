@@ -45,6 +45,7 @@ impl Representation {
     #[inline]
     pub fn write(&self, value: &Value<'_>, out: &mut JsonWriter<'_>) -> Result<(), BadValue> {
         match (value, self) {
+            (Value::Int(number), Self::OneBit) => out.boolean(*number != 0),
             (Value::Int(number), _) => out.integer(*number),
             (Value::Text(text), Self::Binary(mode)) => binary(text.as_bytes(), *mode, out),
             (Value::Text(text), _) => out.text(text),

@@ -214,7 +214,7 @@ impl Edit {
             Self::Hash(_)
                 if !matches!(
                     column.ty,
-                    Type::Text(_) | Type::Int16 | Type::Int32 | Type::Int64 | Type::UInt64
+                    Type::Text(_) | Type::Flag | Type::Int16 | Type::Int32 | Type::Int64 | Type::UInt64
                 ) =>
             {
                 return Err(Error::stop(format!(

@@ -61,7 +61,7 @@ impl<'a> Emitter<'a> {
                         "table {} was altered or rewritten during its copy, and will be copied again",
                         copy.table
                     )));
-                    TableCopy::deferred(copy.table.clone(), &copy.id).save(&mut self.held.checkpoint);
+                    copy.postponed().save(&mut self.held.checkpoint);
                 }
             }
         }

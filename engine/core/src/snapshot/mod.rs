@@ -46,15 +46,31 @@ pub struct TableCopy {
     pub rows: u64,
     /// The rest of the table must be copied from a view at the place where the stream then is.
     pub deferred: bool,
+    /// Rows may have been sent without a key, whether or not the table has one now.
+    pub was_keyless: bool,
 }
 
 impl TableCopy {
     pub fn new(table: TableName, id: impl ToString, fingerprint: String) -> Self {
-        Self { table, id: id.to_string(), fingerprint, after: None, rows: 0, deferred: false }
+        Self {
+            table,
+            id: id.to_string(),
+            fingerprint,
+            after: None,
+            rows: 0,
+            deferred: false,
+            was_keyless: false,
+        }
     }
 
     pub fn deferred(table: TableName, id: impl ToString) -> Self {
         Self { deferred: true, ..Self::new(table, id, String::new()) }
+    }
+
+    /// This copy, to be made again from its start.
+    #[must_use]
+    pub fn postponed(&self) -> Self {
+        Self { was_keyless: self.was_keyless, ..Self::deferred(self.table.clone(), &self.id) }
     }
 
     pub fn unfinished(state: &State) -> Result<Vec<Self>> {
@@ -112,7 +128,7 @@ impl Limits {
 /// The rows of a chunk that is to have `wanted`, in a table whose rows have about `row_bytes`.
 pub fn chunk_rows(wanted: u64, row_bytes: Option<u64>) -> u64 {
     match row_bytes {
-        Some(width @ 1..) => wanted.min(CHUNK_BYTES / width).max(wanted.min(1000)),
+        Some(width @ 1..) => wanted.min(CHUNK_BYTES / width).max(wanted.min(10)),
         _ => wanted,
     }
 }
@@ -131,7 +147,7 @@ pub fn truncate_before_copy(
     status: &Status,
 ) {
     status.report(&Finding::warning(
-        format!("table {} has no key and is copied whole, behind a truncate event, perhaps for a second time", table.name),
+        format!("table {} was without a key and is copied whole, behind a truncate event, perhaps for a second time", table.name),
         "if truncates are skipped, as Debezium's default does, drop the rows of any earlier copy at the destination",
     ));
     let kind = EventKind::Change { operation: Operation::Truncate, table: batch.table_slot(table) };

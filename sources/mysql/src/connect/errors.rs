@@ -120,7 +120,12 @@ impl From<mysql_async::Error> for Failure {
         use mysql_async::Error::{Driver, Io, Server};
         match error {
             Server(error) => Self::Server { code: error.code, message: error.message },
-            Io(IoError::Tls(error)) => Self::Tls(error.to_string()),
+            Io(IoError::Tls(error)) => {
+                // The library does not tell a refused handshake from one that a shutdown cut off.
+                let why = error.to_string();
+                let is_cut = why.contains("os error") || why.to_lowercase().contains("unexpected eof");
+                if is_cut { Self::Lost(why) } else { Self::Tls(why) }
+            }
             Io(IoError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => Self::Garbled,
             Io(IoError::Io(error)) => Self::Lost(error.to_string()),
             Driver(DriverError::NoClientSslFlagFromServer) => {

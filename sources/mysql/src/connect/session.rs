@@ -15,7 +15,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) const IDLE_SECONDS: usize = 7 * 86_400;
 
 /// Whatever the server's or the user's defaults are. Each dialect skips the other's comments.
-const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1,
+const SETTINGS: &str =
+    "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
     sql_quote_show_create = 1, sql_big_selects = 1, sql_select_limit = 18446744073709551615,
     lock_wait_timeout = 60, net_write_timeout = 3600
     /*!80000 , max_execution_time = 0 */ /*M! , max_statement_time = 0 */

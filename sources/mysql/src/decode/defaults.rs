@@ -7,7 +7,7 @@ use super::temporal::Civil;
 use super::{Reader, big_endian, bits};
 use crate::schema::{Column, DataType, Kind, Literal, same_name};
 
-/// As in Debezium, an expression is no default, and the current time is the epoch.
+/// As in Debezium, an expression is no default, and the current time or a zero date is the epoch.
 pub(super) fn default_of(column: &Column, reader: Reader) -> Option<ColumnDefault> {
     let ty = &column.ty;
     let value = match (column.default.as_ref()?, reader) {
@@ -19,9 +19,13 @@ pub(super) fn default_of(column: &Column, reader: Reader) -> Option<ColumnDefaul
         (Literal::Bytes(bytes), Reader::Text(_)) => of_text(str::from_utf8(bytes).ok()?, ty, reader),
         (Literal::Bytes(bytes), _) => of_text(&big_endian(bytes)?.to_string(), ty, reader),
         (Literal::Text(text), Reader::Bits { length }) => Some(bits(big_endian(text.as_bytes())?, length)),
-        (Literal::Text(text) | Literal::Number(text), _) => of_text(text, ty, reader),
+        (Literal::Text(text), _) => of_text(text, ty, reader),
+        (Literal::Number(text), _) => of_text(&text.replace("true", "1").replace("false", "0"), ty, reader),
     };
-    value.filter(|value| !matches!(value, Value::InvalidDate(_))).map(ColumnDefault::Constant)
+    match value? {
+        Value::InvalidDate(_) => (!column.is_nullable).then_some(ColumnDefault::Computed),
+        value => Some(ColumnDefault::Constant(value)),
+    }
 }
 
 fn padded(bytes: &[u8], ty: &DataType) -> Value<'static> {

@@ -50,6 +50,7 @@ fn typed(ty: &DataType) -> Result<(Type, Reader)> {
     };
     let text = |kind| (Type::Text(kind), Reader::Text(Charset::Utf8));
     Ok(match ty.kind {
+        Kind::TinyInt if ty.name.starts_with("BOOL") => (Type::Flag, Reader::Signed),
         Kind::TinyInt => integer(Type::Int16, Type::Int16),
         Kind::SmallInt => integer(Type::Int16, Type::Int32),
         Kind::MediumInt => integer(Type::Int32, Type::Int32),

@@ -131,6 +131,7 @@ impl Definition {
             name: paired(&alteration.renamed_indexes, &index.name).unwrap_or(&index.name).clone(),
             columns: index.columns.iter().filter_map(new_name).collect(),
             prefixed: index.prefixed.iter().filter_map(new_name).collect(),
+            descending: index.descending.iter().filter_map(new_name).collect(),
             ..*index
         };
         let kept = self.indexes.iter().filter(|index| !is_among(&alteration.dropped_indexes, &index.name));

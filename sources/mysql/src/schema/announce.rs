@@ -4,9 +4,10 @@ use logwake_core::{
     ColumnDefinition, DeclaredType, Result, SchemaChange, TableChange, TableDefinition, TableName,
 };
 
-use super::{Catalog, Column, DataType, Definition, Effect, Entry, IndexKind, Kind, Literal, Schema};
+use super::{Catalog, Column, DataType, Definition, Effect, Entry, Kind, Literal, Schema};
 use crate::config::Config;
-use crate::sql::{Ddl, identifier, qualified};
+use crate::decode::big_endian;
+use crate::sql::{Ddl, NewIndex, identifier, qualified};
 
 pub(crate) struct Announcer<'a> {
     pub config: &'a Config,
@@ -51,16 +52,23 @@ impl Announcer<'_> {
         Ok([vec![of_database("", settings)], self.wanted(changes)?].concat())
     }
 
-    /// What `statement`, run in `database`, announces. `schema` is that after it.
+    /// What `statement`, run in `database` with the comments of `commented`, announces. `schema` is that after it.
     pub fn of_statement(
         &self,
-        (ddl, statement, database): (&Ddl, &str, &str),
+        (ddl, database): (&Ddl, &str),
+        (statement, commented): (&str, &str),
         effects: &[Effect],
         schema: &Schema,
     ) -> Result<Vec<SchemaChange>> {
         let idle = |database: &str| SchemaChange {
             subject: Some(String::new()),
-            ..of_database(database, statement)
+            ..of_database(database, commented)
+        };
+        let is_key = |table: &TableName, new: &NewIndex| {
+            schema
+                .definition(table)
+                .and_then(|known| known.key_index())
+                .is_some_and(|key| key.name == new.index.name)
         };
         let defined = |effect: &Effect| match effect {
             Effect::Created(name) => {
@@ -80,16 +88,17 @@ impl Announcer<'_> {
             Ddl::Flush => vec![idle(database)],
             Ddl::CreateTable { name, .. } if effects.is_empty() => vec![idle(&name.namespace)],
             Ddl::AlterTable { name, alteration, is_index_statement: true }
-                if alteration.indexes.iter().all(|new| new.index.kind == IndexKind::Plain) =>
+                if !alteration.indexes.iter().any(|new| is_key(name, new)) =>
             {
                 vec![idle(&name.namespace)]
             }
             Ddl::DropTables { names, if_exists } => {
                 let verb = if *if_exists { "DROP TABLE IF EXISTS" } else { "DROP TABLE" };
-                names
-                    .iter()
-                    .map(|name| of_table(name, format!("{verb} {}", qualified(name)), TableChange::Dropped))
-                    .collect()
+                let dropped = |name| SchemaChange {
+                    subject: Some(subject(names)),
+                    ..of_table(name, format!("{verb} {}", qualified(name)), TableChange::Dropped)
+                };
+                names.iter().map(dropped).collect()
             }
             Ddl::RenameTables(pairs) => of_renames(pairs, (statement, database), effects),
             _ => effects.iter().filter_map(defined).collect(),
@@ -107,12 +116,18 @@ impl Announcer<'_> {
     }
 }
 
+fn subject<'a>(tables: impl IntoIterator<Item = &'a TableName>) -> String {
+    let mut names: Vec<_> = tables.into_iter().map(|table| table.name.as_str()).collect();
+    names.sort_unstable();
+    names.join(",")
+}
+
 fn of_renames(
     pairs: &[(TableName, TableName)],
     (statement, database): (&str, &str),
     effects: &[Effect],
 ) -> Vec<SchemaChange> {
-    let subject = pairs.iter().map(|(_, to)| to.name.as_str()).collect::<Vec<_>>().join(",");
+    let subject = subject(pairs.iter().map(|(_, to)| to));
     let written = |name: &TableName| {
         let is_plain = |part: &str| part.chars().all(|c| c.is_alphanumeric() || c == '_');
         let quoted = |part: &str| {
@@ -151,11 +166,17 @@ fn describe_column(column: &Column) -> ColumnDefinition {
         name: column.name.clone(),
         declared: declared_type(ty),
         jdbc_type: jdbc_type(ty),
-        charset: ty.charset.clone().filter(|_| !ty.is_binary()),
+        charset: match ty.name.starts_with('N') && ty.kind.has_charset() {
+            true => Some("utf8".to_owned()),
+            false => ty.charset.clone().filter(|_| !ty.is_binary()),
+        },
         nullable: column.is_nullable,
         is_automatic: column.is_automatic,
         default: column.default.as_ref().and_then(|default| match default {
             Literal::Text(text) | Literal::Number(text) => Some(text.clone()),
+            Literal::Bytes(bytes) if ty.kind == Kind::Bit => {
+                big_endian(bytes).map(|bits| format!("{bits:b}"))
+            }
             Literal::Bytes(bytes) => Some(format!("0x{}", hex::encode_upper(bytes))),
             Literal::Now => Some("1970-01-01 00:00:00".to_owned()),
             Literal::Expression => None,
@@ -169,7 +190,7 @@ pub(crate) fn declared_type(ty: &DataType) -> DeclaredType {
         Kind::Enum => (Some(1), None),
         Kind::Set => (Some((2 * ty.labels.len() as u32).saturating_sub(1)), None),
         Kind::Decimal => (ty.length.or(Some(10)), ty.scale.or(Some(0))),
-        Kind::Char => (ty.length.or(Some(1)), None),
+        Kind::Bit => (ty.length.or(Some(1)), None),
         _ => (ty.length, ty.scale),
     };
     DeclaredType { name: ty.name.clone(), length, scale: scale.map(u32::cast_signed) }

@@ -87,6 +87,7 @@ pub(crate) enum Kind {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Literal {
     Text(String),
+    /// Also `true` and `false`.
     Number(String),
     Bytes(Vec<u8>),
     Now,
@@ -101,6 +102,8 @@ pub(crate) struct Index {
     /// The columns of which it holds only a start.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prefixed: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub descending: Vec<String>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub has_expression: bool,
     /// It has no order.
@@ -154,7 +157,8 @@ impl Definition {
     /// Differs when rows or their order may.
     pub fn fingerprint(&self) -> String {
         let types: Vec<_> = self.columns.iter().map(|column| (&column.name, &column.ty)).collect();
-        let described = serde_json::json!([types, self.key()]).to_string();
+        let described =
+            serde_json::json!([types, self.key(), self.key_index().map(|key| &key.descending)]).to_string();
         format!("{:08x}", crc32fast::hash(described.as_bytes()))
     }
 }
@@ -203,6 +207,14 @@ impl Kind {
 
 impl Index {
     pub fn new(name: String, kind: IndexKind, columns: Vec<String>) -> Self {
-        Self { name, kind, columns, prefixed: Vec::new(), has_expression: false, is_hash: false }
+        Self {
+            name,
+            kind,
+            columns,
+            prefixed: Vec::new(),
+            descending: Vec::new(),
+            has_expression: false,
+            is_hash: false,
+        }
     }
 }

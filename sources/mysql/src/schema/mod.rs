@@ -9,7 +9,7 @@ mod apply;
 mod catalog;
 mod definition;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use logwake_core::{Result, State, StateChanges, TableName};
@@ -24,6 +24,7 @@ pub(crate) use self::definition::{
 
 const TABLE_PREFIX: &str = "schema/table/";
 const DATABASE_PREFIX: &str = "schema/database/";
+const TEMPORARY_KEY: &str = "schema/temporary";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +41,8 @@ pub(crate) struct Schema {
     tables: BTreeMap<TableName, Entry>,
     /// The default charset of each database.
     databases: BTreeMap<String, String>,
+    /// By thread. Only sessions that log statements log theirs.
+    temporary: BTreeSet<(u32, TableName)>,
     unsaved: StateChanges,
 }
 
@@ -48,6 +51,7 @@ impl Schema {
         Ok(Self {
             tables: state.list(TABLE_PREFIX)?.into_iter().collect(),
             databases: state.list(DATABASE_PREFIX)?.into_iter().collect(),
+            temporary: state.get(TEMPORARY_KEY)?.unwrap_or_default(),
             unsaved: StateChanges::default(),
         })
     }
@@ -82,6 +86,23 @@ impl Schema {
 
     pub fn names(&self) -> impl Iterator<Item = &TableName> {
         self.tables.iter().filter(|(_, entry)| **entry != Entry::Sequence).map(|(name, _)| name)
+    }
+
+    /// Whether its database is known, and has no such table.
+    pub fn lacks(&self, table: &TableName) -> bool {
+        self.databases.contains_key(&table.namespace) && !self.tables.contains_key(table)
+    }
+
+    pub fn is_temporary(&self, thread: u32, table: &TableName) -> bool {
+        self.temporary.contains(&(thread, table.clone()))
+    }
+
+    pub fn set_temporary(&mut self, thread: u32, table: TableName, exists: bool) {
+        let table = (thread, table);
+        let has_changed = if exists { self.temporary.insert(table) } else { self.temporary.remove(&table) };
+        if has_changed {
+            self.unsaved.set(TEMPORARY_KEY, &self.temporary);
+        }
     }
 
     pub fn set(&mut self, table: &TableName, entry: Option<Entry>) {

@@ -7,7 +7,8 @@ use crate::sql::identifier;
 
 pub(super) struct Key {
     pub index: String,
-    columns: Vec<String>,
+    /// Each with whether the index has it in descending order.
+    columns: Vec<(String, bool)>,
     /// For each column, an expression that gives its value as a literal.
     literals: Vec<String>,
 }
@@ -20,33 +21,44 @@ impl Key {
         Some(Self {
             index: identifier(&index.name),
             literals: columns.iter().map(|column| literal(column)).collect::<Option<_>>()?,
-            columns: columns.iter().map(|column| identifier(&column.name)).collect(),
+            columns: columns
+                .iter()
+                .map(|column| (identifier(&column.name), index.descending.contains(&column.name)))
+                .collect(),
         })
     }
 
     /// The query for the key that is `rows` rows into `range`, which is a `FROM` and perhaps a `WHERE`.
     pub fn bound_query(&self, range: &str, rows: u64) -> String {
-        let (literals, columns) = (self.literals.join(", "), self.columns.join(", "));
+        let list = |item: fn(&(String, bool)) -> String| {
+            self.columns.iter().map(item).collect::<Vec<_>>().join(", ")
+        };
+        let (literals, columns) = (self.literals.join(", "), list(|(name, _)| name.clone()));
+        let order =
+            list(|(name, is_descending)| format!("{name} {}", if *is_descending { "DESC" } else { "ASC" }));
         format!(
-            "SELECT {literals} FROM (SELECT {columns} {range} ORDER BY {columns} LIMIT 1 OFFSET {}) AS bound",
+            "SELECT {literals} FROM (SELECT {columns} {range} ORDER BY {order} LIMIT 1 OFFSET {}) AS bound",
             rows - 1
         )
     }
 
     pub fn after(&self, bound: &Cursor) -> String {
-        self.compared(bound, ">", ">")
+        self.compared(bound, [">", "<"], "")
     }
 
     pub fn up_to(&self, bound: &Cursor) -> String {
-        self.compared(bound, "<", "<=")
+        self.compared(bound, ["<", ">"], "=")
     }
 
     /// Written out, since the server does not use an index for a comparison of rows.
-    fn compared(&self, bound: &Cursor, operator: &str, last_operator: &str) -> String {
+    fn compared(&self, bound: &Cursor, operators: [&str; 2], or_equal: &str) -> String {
         let (mut equal, mut cases) = (String::new(), Vec::new());
-        for (at, (column, value)) in self.columns.iter().zip(bound).enumerate() {
-            let operator = if at + 1 == self.columns.len() { last_operator } else { operator };
-            cases.push(format!("{equal}{column} {operator} {value}"));
+        for (at, ((column, is_descending), value)) in self.columns.iter().zip(bound).enumerate() {
+            let or_equal = if at + 1 == self.columns.len() { or_equal } else { "" };
+            cases.push(format!(
+                "{equal}{column} {}{or_equal} {value}",
+                operators[usize::from(*is_descending)]
+            ));
             equal.push_str(&format!("{column} = {value} AND "));
         }
         format!("({})", cases.join(" OR "))

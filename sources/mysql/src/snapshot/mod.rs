@@ -113,12 +113,16 @@ impl View {
             let transaction = snapshot::transaction(&copy.table, time, facts);
             if !table.can_resume(&copy) && (copy.deferred || !is_at_stream) {
                 if !is_at_stream {
-                    TableCopy::deferred(copy.table, "").save(&mut preamble.checkpoint);
+                    copy.postponed().save(&mut preamble.checkpoint);
                     continue;
                 }
-                copy =
-                    TableCopy { deferred: true, ..TableCopy::new(copy.table, "", table.fingerprint.clone()) };
-                if table.table.key.is_empty() {
+                let (is_keyless, fingerprint) = (table.table.key.is_empty(), table.fingerprint.clone());
+                copy = TableCopy {
+                    fingerprint,
+                    was_keyless: copy.was_keyless || is_keyless,
+                    ..copy.postponed()
+                };
+                if copy.was_keyless {
                     snapshot::truncate_before_copy(
                         &table.table,
                         (&transaction, place.offset),

@@ -19,6 +19,8 @@ const BEGIN: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
     START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY";
 /// Rolling back to it gives up a table's lock and keeps the view.
 pub(super) const SAVEPOINT: &str = "between_chunks";
+/// A reader that a sink holds up in the middle of a chunk has the table's lock, so the server ends it.
+const STALL_SECONDS: u32 = 120;
 const TRIES_FOR_STILLNESS: usize = 10;
 /// How long others' commits are waited for, before the attempt fails and is made again.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -88,7 +90,7 @@ impl Alignment<'_> {
             from => (from?, self.wait_for_xa().await?),
         };
         for reader in self.readers.iter_mut() {
-            reader.execute(BEGIN).await?;
+            reader.execute(&format!("SET net_write_timeout = {STALL_SECONDS}; {BEGIN}")).await?;
             // MariaDB would write it to its log.
             if !self.run.server.is_mariadb {
                 reader.execute(&format!("SAVEPOINT {SAVEPOINT}")).await?;

@@ -195,7 +195,7 @@ impl Parser<'_> {
         is_conditional: bool,
     ) -> Parsed<()> {
         let mut indexes = Vec::new();
-        let column = self.column(&mut indexes)?;
+        let column = self.column(&mut indexes, &mut alteration.adds_cascade)?;
         // Its indexes are made even if the condition leaves the column out.
         alteration
             .indexes

@@ -104,6 +104,7 @@ impl Parser<'_> {
                 }
                 // MariaDB's periods make rows unique, and are no column.
                 index.has_expression |= parser.eat("WITHOUT OVERLAPS");
+                index.descending.extend(parser.sees("DESC").then(|| column.clone()));
                 index.columns.push(column);
             }
             parser.eat_any(&["ASC", "DESC"]);
@@ -117,7 +118,7 @@ impl Parser<'_> {
     }
 
     /// A column. The indexes that its attributes ask for are added to `indexes`.
-    pub(super) fn column(&mut self, indexes: &mut Vec<Index>) -> Parsed<Column> {
+    pub(super) fn column(&mut self, indexes: &mut Vec<Index>, adds_cascade: &mut bool) -> Parsed<Column> {
         let name = self.column_name()?;
         let mut is_serial = self.sees("SERIAL");
         let mut column = Column::new(name, self.data_type()?);
@@ -131,6 +132,8 @@ impl Parser<'_> {
                 is_unique = true;
             } else if self.eat("SERIAL DEFAULT VALUE") {
                 (is_serial, column.is_nullable) = (true, false);
+            } else if self.eat("REFERENCES") {
+                *adds_cascade |= self.reference_cascades()?;
             } else {
                 self.column_attribute(&mut column)?;
             }
@@ -175,8 +178,6 @@ impl Parser<'_> {
             self.skip_until(&["CHECK"]);
         } else if self.eat("CHECK") {
             self.skip_parentheses()?;
-        } else if self.eat("REFERENCES") {
-            self.skip_reference()?;
         } else if self.eat_any(IDLE_SETTINGS) {
             self.eat_symbol(b'=');
             self.skip();
@@ -190,16 +191,20 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn skip_reference(&mut self) -> Parsed<()> {
+    fn reference_cascades(&mut self) -> Parsed<bool> {
         self.table_name()?;
         if self.sees_symbol(b'(') {
             self.skip();
         }
-        while self.eat_any(&["MATCH", "ON DELETE", "ON UPDATE"]) {
+        let mut cascades = false;
+        loop {
+            cascades |= self.sees_any(CASCADES);
+            if !self.eat_any(&["MATCH", "ON DELETE", "ON UPDATE"]) {
+                return Ok(cascades);
+            }
             self.eat_any(&["SET", "NO"]);
             self.skip();
         }
-        Ok(())
     }
 
     /// What follows `DEFAULT`. `None` for NULL.
@@ -214,9 +219,8 @@ impl Parser<'_> {
             _ => false,
         };
         self.at += usize::from(is_introduced);
-        if let Some((_, digit)) = [("FALSE", "0"), ("TRUE", "1")].into_iter().find(|(word, _)| self.eat(word))
-        {
-            return Ok(Some(Literal::Number(digit.to_owned())));
+        if let Some(word) = ["false", "true"].into_iter().find(|word| self.eat(word)) {
+            return Ok(Some(Literal::Number(word.to_owned())));
         }
         if self.eat("NULL") {
             return Ok(None);
@@ -244,8 +248,16 @@ impl Parser<'_> {
         }))
     }
 
-    /// One in parentheses, a call, or MariaDB's column or next value of a sequence.
+    /// One in parentheses, a call, or MariaDB's `CASE`, column or next value of a sequence.
     fn skip_expression(&mut self) -> Parsed<()> {
+        let mut open_cases = usize::from(self.eat("CASE"));
+        while open_cases > 0 && !self.is_done() {
+            open_cases = open_cases + usize::from(self.sees("CASE")) - usize::from(self.sees("END"));
+            self.skip();
+            if open_cases == 0 {
+                return Ok(());
+            }
+        }
         if self.eat_symbol(b'{') {
             while self.next().is_some_and(|token| token != Token::Symbol(b'}')) {}
             return Ok(());

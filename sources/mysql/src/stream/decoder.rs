@@ -1,11 +1,10 @@
 //! The state machine from the log's events to batches. It does no I/O with the server.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use logwake_core::snapshot::TableCopy;
 use logwake_core::{
-    Batch, Error, Event, EventKind, Finding, Operation, Result, State, StateChanges, TableName, Transaction,
+    Batch, Error, Event, EventKind, Finding, Operation, Result, State, StateChanges, Transaction,
 };
 
 use super::Context;
@@ -39,8 +38,6 @@ pub(super) struct Decoder<'a> {
     pub(super) groups: Groups,
     pub(super) layouts: Layouts,
     pub(super) draft: Draft,
-    /// Tables of sessions that log statements, by thread.
-    pub(super) temporary_tables: HashSet<(u32, TableName)>,
     /// A statement has made a copy necessary.
     pub has_deferred: bool,
     sending: Option<(Sending, Replay)>,
@@ -56,7 +53,6 @@ impl<'a> Decoder<'a> {
             layouts: Layouts::new(Schema::load(state)?, uncopied),
             context,
             draft: Draft::default(),
-            temporary_tables: HashSet::new(),
             has_deferred: false,
             sending: None,
             raws: Default::default(),
@@ -193,6 +189,13 @@ impl<'a> Decoder<'a> {
             }
             return Ok(());
         };
+        if counts[0] == 0 && operation == Operation::Create {
+            let remedy = "binlog_row_image must be FULL in all sessions";
+            return Err(Halt::Gap(format!(
+                "an insert into {} is logged without any column ({remedy})",
+                table.name
+            )));
+        }
         if counts.iter().any(|count| *count < conversions.len()) {
             self.context.status.report(&Finding::warning(
                 format!("a session logs only some columns of {}, so its changes lack the others", table.name),

@@ -43,22 +43,15 @@ pub(super) struct Groups {
     pub place: Place,
     /// The start of the last event that has a place of its own.
     event_start: u64,
-    /// The files that an earlier run read.
-    known_files: Vec<Place>,
     open: Option<Group>,
     prepared: HashMap<XaId, Group>,
     spool_directory: PathBuf,
 }
 
 impl Groups {
-    pub fn new(mut position: Position, spool_directory: PathBuf) -> Self {
+    pub fn new(position: Position, spool_directory: PathBuf) -> Self {
         Self {
             place: position.start().place.clone(),
-            known_files: position
-                .marks()
-                .map(|mark| mark.place.clone())
-                .filter(|place| place.created != 0)
-                .collect(),
             tracker: Tracker::new(position),
             event_start: 0,
             open: None,
@@ -78,7 +71,10 @@ impl Groups {
             }
             kinds::HEARTBEAT | kinds::HEARTBEAT_V2 => return Ok(None),
             kinds::ROTATE => self.rotate(event)?,
-            kinds::FORMAT_DESCRIPTION => self.begin_file(event)?,
+            kinds::FORMAT_DESCRIPTION => {
+                (self.place.offset, self.place.created) =
+                    (self.place.offset.max(event.end.into()), event.time);
+            }
             _ => self.advance(event),
         }
         match event.kind {
@@ -133,17 +129,6 @@ impl Groups {
             self.open = None;
         }
         self.place.offset = offset;
-        Ok(())
-    }
-
-    fn begin_file(&mut self, event: &Event<'_>) -> Result<(), Halt> {
-        let place = &mut self.place;
-        (place.offset, place.created) = (place.offset.max(event.end.into()), event.time);
-        if self.known_files.iter().any(|known| known.file == place.file && known.created != place.created) {
-            return Err(Halt::Gap(
-                "the log was reset: this is another file than the one that was read".to_owned(),
-            ));
-        }
         Ok(())
     }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use logwake_core::{Result, Spool, SpoolReader};
+use logwake_core::{Error, Result, Spool, SpoolReader};
 
-use crate::binlog::{Cursor, Malformed};
+use crate::binlog::Cursor;
 
 /// Invariant 5: what a transaction may hold in memory, before the rest goes to disk.
 const MEMORY_BYTES: usize = 4 << 20;
@@ -62,9 +62,14 @@ impl Held {
     }
 
     /// Without a savepoint, all of it.
-    pub fn roll_back(&mut self, savepoint: Option<&str>) -> Result<(), Malformed> {
+    pub fn roll_back(&mut self, savepoint: Option<&str>) -> Result<()> {
         let start = savepoint.map_or(Some(&0), |name| self.savepoints.get(&name.to_lowercase()));
-        let start = *start.ok_or(Malformed)?;
+        let start = *start.ok_or_else(|| {
+            Error::stop("a transaction rolls back to a savepoint that the log does not have under that name")
+                .with_remedy(
+                    "spell a savepoint's name the same way each time, and start with a new data directory",
+                )
+        })?;
         while self.rolled_back.pop_if(|range| range.start >= start).is_some() {}
         self.rolled_back.push(start..self.count);
         Ok(())

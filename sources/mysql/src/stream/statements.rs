@@ -10,6 +10,7 @@ use super::held::Record;
 use crate::binlog::Query;
 use crate::decode::model;
 use crate::halt::Halt;
+use crate::inspect::{cascade_finding, label_findings};
 use crate::schema::{Announcer, Effect, Entry, SYSTEM_DATABASES};
 use crate::sql::{self, Ddl, Statement};
 
@@ -20,9 +21,9 @@ const COPY_REMEDY: &str = "to have the same rows at the destination, empty the t
 impl Decoder<'_> {
     pub(super) fn statement(&mut self, sending: &mut Sending, record: &Record<'_>) -> Result<(), Halt> {
         let query = Query::parse(record.kind, record.body)?;
-        let (text, dialect) = (query.text(self.context.language), query.dialect(self.context.language));
-        let (statement, text) = sql::parse(&text, &dialect);
-        let is_temporary = |table: &TableName| self.temporary_tables.contains(&(query.thread, table.clone()));
+        let (commented, dialect) = (query.text(self.context.language), query.dialect(self.context.language));
+        let (statement, text) = sql::parse(&commented, &dialect);
+        let is_temporary = |table: &TableName| self.layouts.schema().is_temporary(query.thread, table);
         match statement {
             _ if query.is_provisional => {}
             Statement::Truncate(name) | Statement::Ddl(Ddl::AlterTable { name, .. })
@@ -31,7 +32,8 @@ impl Decoder<'_> {
                 let effects = self.layouts.schema_mut().apply(&ddl, &dialect);
                 let announcer = Announcer { config: self.context.config };
                 for change in announcer.of_statement(
-                    (&ddl, text, &dialect.database),
+                    (&ddl, &dialect.database),
+                    (text, commented.trim()),
                     &effects,
                     self.layouts.schema(),
                 )? {
@@ -51,15 +53,22 @@ impl Decoder<'_> {
                     {
                         self.truncate(sending, table, record.offset)?;
                     }
+                    [view] if self.layouts.schema().lacks(view) => {
+                        return Err(Halt::Gap(format!("a write through the view {view} {STATEMENT_CAUSE}")));
+                    }
                     _ => tables.iter().try_for_each(|table| self.refuse_write(table))?,
                 }
             }
             Statement::Call => {
                 return Err(Halt::Gap(format!("a call of a stored function {STATEMENT_CAUSE}")));
             }
-            Statement::CreateTemporary(table) => _ = self.temporary_tables.insert((query.thread, table)),
+            Statement::CreateTemporary(table) => {
+                self.layouts.schema_mut().set_temporary(query.thread, table, true)
+            }
             Statement::DropTemporary(tables) => {
-                tables.into_iter().for_each(|table| _ = self.temporary_tables.remove(&(query.thread, table)));
+                tables
+                    .into_iter()
+                    .for_each(|table| self.layouts.schema_mut().set_temporary(query.thread, table, false));
             }
             Statement::Control(_) | Statement::Harmless => {}
         }
@@ -85,7 +94,7 @@ impl Decoder<'_> {
         if !SYSTEM_DATABASES.contains(&table.namespace.as_str()) {
             self.context.status.report(&Finding::warning(
                 format!("a write to {table}, which is not captured, {STATEMENT_CAUSE}"),
-                "nothing, unless it is a view of a captured table or has a trigger that writes one",
+                "nothing, unless it has a trigger that writes a captured table",
             ));
         }
         Ok(())
@@ -123,10 +132,14 @@ impl Decoder<'_> {
                     format!("the schema of {table} is no longer known, since {why}"),
                     "its next change stops the pipeline, unless binlog_row_metadata is FULL or recover_schemas is set",
                 ),
-                Effect::Created(table) | Effect::Altered(table)
-                    if has_cascade && config.captures(table)? =>
-                {
-                    status.report(&crate::inspect::cascade_finding(table));
+                Effect::Created(table) | Effect::Altered(table) if config.captures(table)? => {
+                    let labels =
+                        self.layouts.schema().definition(table).map(|known| label_findings(table, known));
+                    let labels =
+                        labels.filter(|_| matches!(effect, Effect::Created(_))).into_iter().flatten();
+                    labels
+                        .chain(has_cascade.then(|| cascade_finding(table)))
+                        .for_each(|finding| status.report(&finding));
                     continue;
                 }
                 Effect::Renamed { from, to, entry: Some(Entry::Known(_) | Entry::Unknown(_)) } => {

@@ -98,8 +98,9 @@ impl Copier<'_> {
             let Some(mut copy) = copies.remove(table.name()) else { continue };
             let transaction = snapshot::transaction(table.name(), time, Facts::of_copy(xid));
             if copy.deferred && !table.can_resume(&copy) {
-                copy = TableCopy { deferred: true, ..table.new_copy() };
-                if table.key.is_empty() {
+                let was_keyless = copy.was_keyless || table.key.is_empty();
+                copy = TableCopy { deferred: true, was_keyless, ..table.new_copy() };
+                if was_keyless {
                     snapshot::truncate_before_copy(
                         &table.table,
                         (&transaction, position.0),
@@ -108,7 +109,8 @@ impl Copier<'_> {
                     );
                 }
             } else if view.is_none() && !table.can_resume(&copy) {
-                table.deferred_copy().save(&mut preamble.checkpoint);
+                TableCopy { was_keyless: copy.was_keyless, ..table.deferred_copy() }
+                    .save(&mut preamble.checkpoint);
                 continue;
             }
             jobs.push(Job {

@@ -1,0 +1,14 @@
+CREATE DATABASE crm;
+CREATE TABLE crm.p (id serial, n numeric(5), r real, d double precision, nc nchar(2), bo boolean DEFAULT true, dt datetime(3) DEFAULT CURRENT_TIMESTAMP(3), g geometry, vb varbinary(4), i int(5) zerofill, c char, tm time(2), bi binary(2));
+/* lead */ CREATE INDEX ix ON a (n);
+CREATE UNIQUE INDEX ux ON a (n);
+DROP INDEX ix ON a;
+CREATE TABLE IF NOT EXISTS a (id int);
+CREATE TABLE b LIKE a;
+ALTER TABLE b RENAME TO c;
+RENAME TABLE a TO old, c TO a;
+TRUNCATE a;
+CREATE TABLE sel AS SELECT 1 AS one;
+DROP TABLE IF EXISTS old, sel;
+ALTER DATABASE crm CHARSET latin1;
+DROP DATABASE crm;
