@@ -13,8 +13,8 @@ const CATCH_UP: (usize, Duration) = (25, Duration::from_millis(200));
 
 pub(crate) fn gap_error(why: &str) -> Error {
     Error::stop(format!("changes are missing from the binary log: {why}")).with_remedy(
-        "connect to a server that has them; or remove the cause and start with the snapshot mode when_needed, \
-         which copies the tables again",
+        "remove the cause and start with the snapshot mode when_needed, which copies the tables again; \
+         or, if another server's log has the changes, connect to that",
     )
 }
 

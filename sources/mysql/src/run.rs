@@ -199,6 +199,12 @@ impl Run<'_> {
 
     async fn begin(&self, session: &mut Session, is_repeated: bool, output: &mut Output) -> Result<Position> {
         self.probe_log(session).await?;
+        if self.config.recovers_schemas {
+            self.status.report(&Finding::warning(
+                "there is no checkpoint to recover from, so the pipeline starts as a new one, at the log's end",
+                "if it has run before, stop it and give it its old data directory",
+            ));
+        }
         let (view, mut batch, mut copies) = self.first_view(session, output).await?;
         let mut done = view.moment.from.clone();
         done.place.created = self.creation_of(&done.place.file).await?;

@@ -174,11 +174,16 @@ impl Server {
         }
         if config.includes_query && self.variable("binlog_rows_query_log_events") != "ON" {
             let remedy = if self.is_mariadb {
-                "none on MariaDB"
+                "remove include_query (include.query): it does not work on MariaDB"
             } else {
                 "SET GLOBAL binlog_rows_query_log_events = ON"
             };
             findings.push(Finding::warning("changes will lack the statement that made them", remedy));
+        }
+        if self.variable("binlog_row_metadata") != "FULL" && !config.capture.is_temporary {
+            findings.push(Finding::note(
+                "binlog_row_metadata is not FULL, so an ALTER with sql_log_bin=0 can go unnoticed and give wrong values",
+            ));
         }
         if !self.has_gtids() && !config.capture.is_temporary {
             findings.push(Finding::note("gtid_mode is not ON, so the pipeline cannot follow a failover"));

@@ -230,6 +230,10 @@ impl Run<'_> {
                 }
             }
         }
+        // Last, so that it is remembered whatever else has become of the table.
+        for copy in TableCopy::unfinished(&state)?.iter().filter(|copy| !copy.is_keyed()) {
+            copy.postponed().save(&mut changes);
+        }
         output.store(changes).await?;
         self.source.mark_started();
 

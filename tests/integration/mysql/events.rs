@@ -79,7 +79,7 @@ fn my6_a_statement_that_writes_a_captured_table_stops_the_pipeline(flavor: Flavo
     );
     let statements = [
         ("UPDATE items SET note = 'secret'", "a write to shop.items is logged as a statement"),
-        ("DELETE i FROM other o JOIN shop.items i ON i.id = o.id + 100", "a write to shop.items"),
+        ("DELETE i FROM other o JOIN shop.items i ON i.id = o.id + 100", "a write to a join with shop.items"),
         ("UPDATE window_on SET note = 'v'", "a write through the view shop.window_on"),
         ("SELECT touch()", "a call of a stored function"),
     ];

@@ -12,7 +12,8 @@ on_both!(my2_my10_the_history_agrees_with_information_schema);
 const TABLES: [&str; 4] = ["t", "`select`", "shop.`a b`", "latin.t"];
 const COLUMNS: [&str; 10] = ["a", "B", "b", "`key`", "first", "`é``x`", "1st", "text", "engine", "comment"];
 const INDEXES: [&str; 5] = ["a", "a_2", "ix", "`key`", "first"];
-const CHARSETS: [&str; 6] = ["latin1", "utf8", "UTF8MB4", "'ucs2'", "`gbk`", "binary"];
+/// No UTF-16: the servers spoil the labels of a column that they convert from it.
+const CHARSETS: [&str; 6] = ["latin1", "utf8", "UTF8MB4", "'cp1251'", "`gbk`", "binary"];
 const COLLATIONS: [&str; 4] = ["latin1_bin", "utf8mb3_bin", "utf8mb4_unicode_ci", "'ascii_general_ci'"];
 const TEXT_TYPES: &str = "char|char(3)|character varying(9)|varchar(300)|tinytext|text(70)|longtext|long varchar|long|\
     enum('a ','b''c',\"d,e\")|set('x','y\\\\z')";
@@ -177,8 +178,15 @@ fn of_server(client: &mut Client, table: &str) -> Value {
 fn of_message(message: &Message) -> Value {
     let table = &message["value"]["tableChanges"][0]["table"];
     let Some(columns) = table["columns"].as_array() else { return Value::Null };
+    // Debezium gives a national column the old name of its charset.
+    let charset = |name: &Value| if name == "utf8" { json!("utf8mb3") } else { name.clone() };
     let column = |it: &Value| {
-        json!([it["name"], family(it["typeName"].as_str().unwrap()), it["optional"], it["charsetName"]])
+        json!([
+            it["name"],
+            family(it["typeName"].as_str().unwrap()),
+            it["optional"],
+            charset(&it["charsetName"])
+        ])
     };
     json!({ "key": table["primaryKeyColumnNames"], "columns": columns.iter().map(column).collect::<Vec<_>>() })
 }
@@ -207,20 +215,23 @@ fn my2_my10_the_history_agrees_with_information_schema(flavor: Flavor) {
     }
     let messages = app.catch_up(&db).messages();
     let mut announced = messages[copied..].iter().filter(|message| message["topic"] == "app").peekable();
-    let mut before = &Value::Null;
-    for (statement, schema) in &expected {
+    for (index, (statement, schema)) in expected.iter().enumerate() {
+        let history = || {
+            expected[..=index].iter().map(|(statement, _)| statement.as_str()).collect::<Vec<_>>().join(";\n")
+        };
         let is_it = |message: &&Message| {
             let ddl = message["value"]["ddl"].as_str().unwrap();
             statement.starts_with(ddl) || statement.starts_with("DROP") && ddl.starts_with("DROP")
         };
         // MariaDB does not log a statement whose conditions leave nothing to do.
         match announced.next_if(is_it) {
-            Some(message) => assert_eq!(of_message(message), *schema, "{statement}\nafter {before}"),
-            None => assert!(statement.contains("EXISTS"), "{statement} is not announced"),
+            // An index that does not become the key is announced without its table.
+            Some(message) if statement.starts_with("CREATE UNIQUE") && of_message(message).is_null() => {}
+            Some(message) => assert_eq!(of_message(message), *schema, "after\n{}", history()),
+            None => assert!(statement.contains("EXISTS"), "{statement} is not announced, but {:.400}", json!(announced.peek().map(|next| &next["value"]["ddl"])).to_string()),
         }
-        before = schema;
     }
     assert!(summary(&messages).len() > expected.len() / 2);
     let log = app.stop();
-    assert!(!log.contains("metadata") && !log.contains("no longer known"), "{log}");
+    assert!(!log.contains("takes its schema") && !log.contains("no longer known"), "{log}");
 }

@@ -135,7 +135,27 @@ fn mariadbs_own_kinds_of_table_and_of_alter_are_followed() {
     app.assert_has_table(&db, "items");
     app.assert_has_table(&db, "t");
     db.sql("CREATE TABLE versioned (id int PRIMARY KEY) WITH SYSTEM VERSIONING; INSERT INTO versioned VALUES (1)");
-    assert_has(&app.failure(), &["shop.versioned is system-versioned"]);
+    assert_has(
+        &app.failure(),
+        &["shop.versioned is system-versioned", "drop its system versioning", "when_needed"],
+    );
+    db.sql("ALTER TABLE versioned DROP SYSTEM VERSIONING");
+    app.configure(&db.url(), "snapshot: { mode: when_needed }");
+    app.start().wait_for_log("rows of shop.versioned").assert_has_table(&db, "versioned");
+}
+
+#[test]
+fn a_new_key_and_a_column_that_escapes_its_mask_are_warned_of() {
+    let db = Flavor::MySql.start().items(1);
+    let mut app = App::new(&db, "").and("transforms: [{ mask: { columns: [shop.items.note] } }]");
+    app.start().catch_up(&db);
+    db.sql("ALTER TABLE items ADD n int NOT NULL; UPDATE items SET n = 1");
+    assert!(!app.catch_up(&db).process().log().contains("WARN"));
+    db.sql("ALTER TABLE items RENAME COLUMN note TO remark, DROP PRIMARY KEY, ADD PRIMARY KEY (n); DELETE FROM items");
+    assert_has(
+        &app.catch_up(&db).stop(),
+        &["shop.items has another key", "the new column remark, which no transform hides"],
+    );
 }
 
 #[test]

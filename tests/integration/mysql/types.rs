@@ -99,7 +99,7 @@ fn my14_every_type_is_exact_and_alike_in_snapshot_and_stream(flavor: Flavor) {
         }
     }
     assert_eq!(wrong, [""; 0]);
-    assert!(!app.stop().contains("metadata"));
+    assert!(!app.stop().contains("takes its schema"));
 }
 
 fn labels_beyond_the_basic_plane_are_right_or_warned_of(flavor: Flavor) {

@@ -9,7 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 use super::checkpoints::Checkpoints;
 use super::{Destination, Pipeline, inspection};
 use crate::calendar::now_micros;
-use crate::{Batch, Error, EventKind, Finding, Result, State, StateChanges, Table, TableName, TableStep};
+use crate::{
+    Batch, Error, EventKind, Finding, Result, State, StateChanges, Status, Table, TableName, TableStep,
+};
 
 /// Invariant 5: batches that wait for a sink hold at most this much, or one larger batch does.
 const QUEUE_BYTES: usize = 8 << 20;
@@ -29,6 +31,7 @@ pub struct Output {
     destinations: Vec<Destination>,
     /// The latest version of each table, before and after the steps.
     stepped: HashMap<TableName, (Arc<Table>, Arc<Table>)>,
+    status: Arc<Status>,
     changes: Counter,
     lag: Gauge,
 }
@@ -50,6 +53,7 @@ impl Output {
             steps: pipeline.steps.clone(),
             destinations: pipeline.destinations.clone(),
             stepped: HashMap::new(),
+            status: status.clone(),
             changes: status.counter("logwake_changes_total"),
             lag,
         }
@@ -101,7 +105,13 @@ impl Output {
             Some((original, stepped)) if Arc::ptr_eq(original, table) => Ok(stepped.clone()),
             _ => {
                 let stepped = apply_steps(&self.steps, table)?;
-                self.stepped.insert(table.name.clone(), (table.clone(), stepped.clone()));
+                if let Some((old, old_stepped)) =
+                    self.stepped.insert(table.name.clone(), (table.clone(), stepped.clone()))
+                {
+                    lost_protection((&old, &old_stepped), (table, &stepped))
+                        .iter()
+                        .for_each(|finding| self.status.report(finding));
+                }
                 Ok(stepped)
             }
         }
@@ -117,6 +127,29 @@ impl Output {
             self.lag.set((now_micros() - batch.transaction(commit).time).max(0) as f64 / 1e6);
         }
     }
+}
+
+/// Steps know columns by name, so a column that is renamed escapes its mask.
+fn lost_protection(
+    (old, old_stepped): (&Table, &Table),
+    (new, new_stepped): (&Table, &Table),
+) -> Option<Finding> {
+    let is_plain_in = |table: &Table, name: &str| {
+        table.columns.iter().any(|column| column.name == name && column.edit.is_none())
+    };
+    let has = |table: &Table, name: &str| table.columns.iter().any(|column| column.name == name);
+    let added = new_stepped.columns.iter().find(|column| column.edit.is_none() && !has(old, &column.name))?;
+    let hidden = old
+        .columns
+        .iter()
+        .find(|column| !is_plain_in(old_stepped, &column.name) && !has(new, &column.name))?;
+    Some(Finding::warning(
+        format!(
+            "table {} has the new column {}, which no transform hides as one did {}",
+            old.name, added.name, hidden.name
+        ),
+        "if that is the same column under a new name, add it to the transform and restart",
+    ))
 }
 
 pub(super) fn apply_steps(steps: &[Box<dyn TableStep>], table: &Table) -> Result<Arc<Table>> {

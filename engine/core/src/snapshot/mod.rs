@@ -67,6 +67,11 @@ impl TableCopy {
         Self { deferred: true, ..Self::new(table, id, String::new()) }
     }
 
+    /// Whether keys can tell the rows that it has sent from those of another view.
+    pub fn is_keyed(&self) -> bool {
+        !self.was_keyless || self.after.is_some()
+    }
+
     /// This copy, to be made again from its start.
     #[must_use]
     pub fn postponed(&self) -> Self {

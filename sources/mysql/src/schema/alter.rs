@@ -1,6 +1,6 @@
 //! Applies an `ALTER TABLE` as the server does: all clauses at once, by the old table's names.
 
-use super::definition::{Column, Definition, Index, IndexKind, PRIMARY, same_name};
+use super::definition::{Column, Definition, Index, IndexKind, Kind, PRIMARY, same_name};
 use crate::sql::{Alteration, NewColumn, NewIndex, Place};
 
 /// A column of the new table.
@@ -87,7 +87,7 @@ impl Definition {
                         |slot: &Slot| slot.old_name.as_ref().is_some_and(|old| same_name(old, name));
                     // MariaDB also changes a column that the same statement adds, and puts it last.
                     let is_added =
-                        |slot: &Slot| slot.old_name.is_none() && same_name(&slot.column.name, name);
+                        |slot: &Slot| slot.old_name.is_none() && same_name(&slot.column.name, &new.column.name);
                     let at = slots.iter().position(was_named).or_else(|| slots.iter().position(is_added));
                     let at = at.ok_or_else(|| missing(name))?;
                     let Slot { column, old_name } = slots.remove(at);
@@ -181,9 +181,18 @@ impl Definition {
                 column.is_nullable = false;
             }
         }
+        // MariaDB makes a blob unique by its hash.
+        let is_hashed = |index: &Index| {
+            let is_blob =
+                |at: usize| matches!(self.columns[at].ty.kind, Kind::Text | Kind::Point | Kind::Geometry);
+            let whole = index.columns.iter().filter(|name| !is_among(&index.prefixed, name));
+            whole.filter_map(|name| self.position(name)).any(is_blob)
+        };
         indexes.sort_by_key(|index| match index.kind {
-            IndexKind::Unique => (index.kind, self.allows_null(index), !index.prefixed.is_empty()),
-            other => (other, false, false),
+            IndexKind::Unique => {
+                (index.kind, is_hashed(index), self.allows_null(index), !index.prefixed.is_empty())
+            }
+            other => (other, false, false, false),
         });
         self.indexes = indexes;
     }

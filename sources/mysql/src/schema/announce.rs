@@ -80,7 +80,7 @@ impl Announcer<'_> {
             Effect::Lost(name, _) => {
                 Some(SchemaChange { subject: Some(name.name.clone()), ..idle(&name.namespace) })
             }
-            Effect::Dropped(_) | Effect::Unlogged(..) => None,
+            Effect::Dropped(_) | Effect::Rekeyed(_) | Effect::Unlogged(..) => None,
         };
         self.wanted(match ddl {
             Ddl::CreateDatabase { name, .. } | Ddl::DropDatabase(name) => vec![of_database(name, statement)],
@@ -166,7 +166,7 @@ fn describe_column(column: &Column) -> ColumnDefinition {
         name: column.name.clone(),
         declared: declared_type(ty),
         jdbc_type: jdbc_type(ty),
-        charset: match ty.name.starts_with('N') && ty.kind.has_charset() {
+        charset: match ty.name.starts_with('N') && ty.charset.as_deref() == Some("utf8mb3") {
             true => Some("utf8".to_owned()),
             false => ty.charset.clone().filter(|_| !ty.is_binary()),
         },

@@ -12,6 +12,8 @@ use crate::sql::{Alteration, Body, Ddl, Dialect, Existing};
 pub(crate) enum Effect {
     Created(TableName),
     Altered(TableName),
+    /// It has another key than before.
+    Rekeyed(TableName),
     Dropped(TableName),
     /// With the table's entry at that step of the statement.
     Renamed {
@@ -120,6 +122,10 @@ impl Schema {
         }
         if let Some(table) = self.definition(name) {
             let altered = table.altered(alteration, self.database_charset(name));
+            let key = |table: &Definition| table.key_index().map(|key| key.columns.clone());
+            if altered.as_ref().is_ok_and(|altered| key(altered) != key(table)) {
+                effects.push(Effect::Rekeyed(name.clone()));
+            }
             let entry = altered.map(|table| Entry::Known(Arc::new(table)));
             let entry = entry.map_err(|why| format!("a statement on it does not fit: {why}"));
             self.set_or_lose(name, entry, Effect::Altered, effects);

@@ -101,6 +101,7 @@ impl CopiedTable {
     /// Whether rows from another view can be added to those that `copy` has sent.
     pub(super) fn can_resume(&self, copy: &TableCopy) -> bool {
         !self.table.key.is_empty()
+            && copy.is_keyed()
             && copy.fingerprint == self.fingerprint
             && (self.key.is_some() || copy.after.is_none())
     }

@@ -127,7 +127,7 @@ impl Parser<'_> {
         column.is_nullable &= !is_serial;
         while !self.is_at_separator() && !self.sees_any(&["FIRST", "AFTER"]) && !self.sees_partitioning() {
             if self.eat_any(&["PRIMARY KEY", "KEY"]) {
-                is_primary = true;
+                (is_primary, column.is_nullable) = (true, false);
             } else if self.eat_any(&["UNIQUE KEY", "UNIQUE"]) {
                 is_unique = true;
             } else if self.eat("SERIAL DEFAULT VALUE") {

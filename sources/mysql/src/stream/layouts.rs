@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use logwake_core::{Finding, Table, TableName};
+use logwake_core::{Error, Finding, Table, TableName};
 
 use super::Context;
 use super::cells::Conversion;
@@ -98,7 +98,11 @@ impl Layouts {
             .iter()
             .zip(&map.columns)
             .map(|(known, logged)| Conversion::of(&known.ty, logged));
-        Ok(Some((Arc::new(model(name, &definition)?), conversions.collect())))
+        // The log keeps this definition whatever is done to the table, so only a copy gets past it.
+        let refusal = |error: Error| {
+            Halt::NoSchema(name.clone(), format!("{}; {}", error.cause(), error.remedy().unwrap_or_default()))
+        };
+        Ok(Some((Arc::new(model(name, &definition).map_err(refusal)?), conversions.collect())))
     }
 
     fn definition(&mut self, map: &TableMap, context: &Context<'_>) -> Result<Definition, Halt> {
@@ -111,7 +115,7 @@ impl Layouts {
                 _ => return Ok(Definition::clone(known)),
             },
             Some(Entry::Unknown(why)) => (None, why.clone()),
-            _ => return Err(no_schema("no statement in the log has made it".to_owned())),
+            _ => return Err(no_schema("the user could not see it at the first start".to_owned())),
         };
         let Some(logged) = matcher.definition(earlier) else { return Err(no_schema(why)) };
         context.status.report(&Finding::warning(

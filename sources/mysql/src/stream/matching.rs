@@ -111,7 +111,9 @@ impl Matcher<'_> {
         let column = |logged: &MapColumn| {
             let known = earlier.and_then(|table| table.columns.iter().find(|known| self.fits(known, logged)));
             let name = logged.name.clone()?;
-            known.cloned().or_else(|| Some(Column::new(name, self.data_type(logged)?)))
+            known.cloned().or_else(|| {
+                Some(Column { is_nullable: logged.is_nullable, ..Column::new(name, self.data_type(logged)?) })
+            })
         };
         let visible = self.map.columns.iter().filter(|column| !is_row_hash(column));
         let columns: Vec<Column> = visible.map(column).collect::<Option<_>>()?;

@@ -16,7 +16,7 @@ use crate::sql::{self, Ddl, Statement};
 
 const STATEMENT_CAUSE: &str =
     "is logged as a statement, without its rows (binlog_format must be ROW in all sessions)";
-const COPY_REMEDY: &str = "to have the same rows at the destination, empty the table there and copy it again";
+const COPY_REMEDY: &str = "to copy it again, empty it at the destination, then start once without it in the selection and once with it";
 
 impl Decoder<'_> {
     pub(super) fn statement(&mut self, sending: &mut Sending, record: &Record<'_>) -> Result<(), Halt> {
@@ -56,7 +56,7 @@ impl Decoder<'_> {
                     [view] if self.layouts.schema().lacks(view) => {
                         return Err(Halt::Gap(format!("a write through the view {view} {STATEMENT_CAUSE}")));
                     }
-                    _ => tables.iter().try_for_each(|table| self.refuse_write(table))?,
+                    _ => tables.iter().try_for_each(|table| self.refuse_write(table, tables.len() > 1))?,
                 }
             }
             Statement::Call => {
@@ -87,9 +87,10 @@ impl Decoder<'_> {
             .is_some_and(|known| matches!(known.engine.as_str(), "memory" | "heap"))
     }
 
-    fn refuse_write(&self, table: &TableName) -> Result<(), Halt> {
+    fn refuse_write(&self, table: &TableName, is_joined: bool) -> Result<(), Halt> {
         if self.context.config.captures(table)? {
-            return Err(Halt::Gap(format!("a write to {table} {STATEMENT_CAUSE}")));
+            let target = if is_joined { "a join with " } else { "" };
+            return Err(Halt::Gap(format!("a write to {target}{table} {STATEMENT_CAUSE}")));
         }
         if !SYSTEM_DATABASES.contains(&table.namespace.as_str()) {
             self.context.status.report(&Finding::warning(
@@ -128,6 +129,12 @@ impl Decoder<'_> {
                 Effect::Unlogged(table, clause) if config.captures(table)? => {
                     (format!("{clause} changed rows of {table}, and the log does not hold them"), COPY_REMEDY)
                 }
+                Effect::Rekeyed(table) if config.captures(table)? => (
+                    format!(
+                        "table {table} has another key, so its changes no longer match the rows sent under the old one"
+                    ),
+                    COPY_REMEDY,
+                ),
                 Effect::Lost(table, why) if config.captures(table)? => (
                     format!("the schema of {table} is no longer known, since {why}"),
                     "its next change stops the pipeline, unless binlog_row_metadata is FULL or recover_schemas is set",
@@ -177,6 +184,11 @@ impl Decoder<'_> {
                 && self.layouts.schema().entry(table).is_some()
         };
         Ok(if is_swapped(from) || is_swapped(to) {
+            if is_swapped(to) && config.captures(to)? {
+                let cause =
+                    format!("table {to} was swapped for {from}, which is taken to hold the same rows");
+                self.context.status.report(&Finding::note(cause));
+            }
             None
         } else if config.captures(to)? {
             Some((

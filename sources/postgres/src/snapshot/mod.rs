@@ -109,8 +109,7 @@ impl Copier<'_> {
                     );
                 }
             } else if view.is_none() && !table.can_resume(&copy) {
-                TableCopy { was_keyless: copy.was_keyless, ..table.deferred_copy() }
-                    .save(&mut preamble.checkpoint);
+                table.deferred_copy().save(&mut preamble.checkpoint);
                 continue;
             }
             jobs.push(Job {

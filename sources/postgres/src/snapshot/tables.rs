@@ -105,7 +105,7 @@ impl CopiedTable {
 
     /// Whether an interrupted copy can go on after its last key.
     pub fn can_resume(&self, copy: &TableCopy) -> bool {
-        !self.key.is_empty() && copy.fingerprint == self.fingerprint()
+        copy.is_keyed() && !self.key.is_empty() && copy.fingerprint == self.fingerprint()
     }
 
     fn fingerprint(&self) -> String {
