@@ -129,6 +129,8 @@ impl Generator {
             }
             0 => format!("DROP TABLE {table}"),
             1 => return (format!("RENAME TABLE {table} TO {other}"), other),
+            // With other clauses, MariaDB 10.11 can leave the old table behind.
+            2 if self.is_mariadb => return (format!("ALTER TABLE {table} RENAME TO {other}"), other),
             2 => return (format!("ALTER TABLE {table} {}, RENAME {other}", self.clause()), other),
             3 => format!("CREATE UNIQUE INDEX {} ON {table} ({})", self.pick(&INDEXES), self.old_column()),
             _ => format!("ALTER TABLE {table} {}", self.some(3, Self::clause)),
@@ -228,7 +230,11 @@ fn my2_my10_the_history_agrees_with_information_schema(flavor: Flavor) {
             // An index that does not become the key is announced without its table.
             Some(message) if statement.starts_with("CREATE UNIQUE") && of_message(message).is_null() => {}
             Some(message) => assert_eq!(of_message(message), *schema, "after\n{}", history()),
-            None => assert!(statement.contains("EXISTS"), "{statement} is not announced, but {:.400}", json!(announced.peek().map(|next| &next["value"]["ddl"])).to_string()),
+            None => assert!(
+                statement.contains("EXISTS"),
+                "{statement} is not announced, but {:.400}",
+                json!(announced.peek().map(|next| &next["value"]["ddl"])).to_string()
+            ),
         }
     }
     assert!(summary(&messages).len() > expected.len() / 2);

@@ -86,8 +86,9 @@ impl Definition {
                     let was_named =
                         |slot: &Slot| slot.old_name.as_ref().is_some_and(|old| same_name(old, name));
                     // MariaDB also changes a column that the same statement adds, and puts it last.
-                    let is_added =
-                        |slot: &Slot| slot.old_name.is_none() && same_name(&slot.column.name, &new.column.name);
+                    let is_added = |slot: &Slot| {
+                        slot.old_name.is_none() && same_name(&slot.column.name, &new.column.name)
+                    };
                     let at = slots.iter().position(was_named).or_else(|| slots.iter().position(is_added));
                     let at = at.ok_or_else(|| missing(name))?;
                     let Slot { column, old_name } = slots.remove(at);

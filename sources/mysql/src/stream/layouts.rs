@@ -115,7 +115,11 @@ impl Layouts {
                 _ => return Ok(Definition::clone(known)),
             },
             Some(Entry::Unknown(why)) => (None, why.clone()),
-            _ => return Err(no_schema("the user could not see it at the first start".to_owned())),
+            _ => {
+                return Err(no_schema(
+                    "the schema history lacks it, as when the user could not see it at first".to_owned(),
+                ));
+            }
         };
         let Some(logged) = matcher.definition(earlier) else { return Err(no_schema(why)) };
         context.status.report(&Finding::warning(
