@@ -16,6 +16,7 @@ mod server;
 mod snapshot;
 mod source;
 mod sql;
+mod start;
 mod stream;
 
 pub use config::Config;
