@@ -203,6 +203,12 @@ impl Batch {
             + self.events.capacity() * size_of::<Event>()
     }
 
+    /// Makes room for as many events and cells as `other` has, and a few more.
+    pub fn reserve_like(&mut self, other: &Self) {
+        self.events.reserve_exact(other.events.len() * 9 / 8);
+        self.cells.reserve_exact(other.cells.len() * 9 / 8);
+    }
+
     pub fn table_slot(&mut self, table: &Arc<Table>) -> u32 {
         let known = self.tables.iter().rposition(|known| Arc::ptr_eq(known, table));
         known.unwrap_or_else(|| {

@@ -13,7 +13,7 @@ use logwake_core::{
 };
 
 use crate::connect::Session;
-use crate::continuity::{self};
+use crate::continuity;
 use crate::halt::Halt;
 use crate::position::{Lineage, Position};
 use crate::run::{Run, stored};

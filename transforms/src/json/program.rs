@@ -1,5 +1,8 @@
 //! A layout compiled into runs of constant bytes, with a writer for what varies between them.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use logwake_core::{BadValue, Cell, Column, CopyMark, Error, Event, Result, Row, Transaction, Value};
 
 use super::schema::{write_placeholder, write_schema};
@@ -19,7 +22,7 @@ pub(crate) struct Counts {
 /// What a program writes from.
 pub(crate) struct Input<'a> {
     pub event: &'a Event,
-    pub transaction: &'a Transaction,
+    pub transaction: &'a Arc<Transaction>,
     pub before: Option<Row<'a>>,
     pub after: Option<Row<'a>>,
     pub clock_nanos: i64,
@@ -43,8 +46,21 @@ enum Action {
     Meta(Meta),
     /// Inside a string, so without quotes.
     MetaText(Meta),
+    Shared(Box<SharedSteps>),
     /// Ends an object whose last field may have been left out.
     DropComma,
+}
+
+/// Steps that write the same for a transaction's events at one reading of the clock, and so run once for them.
+struct SharedSteps {
+    steps: Vec<Step>,
+    last: RefCell<Option<Written>>,
+}
+
+struct Written {
+    transaction: Arc<Transaction>,
+    clock_nanos: i64,
+    json: Vec<u8>,
 }
 
 struct ColumnWriter {
@@ -103,7 +119,24 @@ impl Program {
     }
 
     fn push(&mut self, action: Action) {
-        self.steps.push(Step { constant: std::mem::take(&mut self.end).into(), action });
+        let step = Step { constant: std::mem::take(&mut self.end).into(), action };
+        let is_shared = matches!(
+            step.action,
+            Action::Meta(
+                Meta::Clock(_) | Meta::CommitTime(_) | Meta::OfTransaction(_) | Meta::TransactionName
+            ) | Action::MetaText(Meta::OfTransaction(_) | Meta::TransactionName)
+        );
+        match self.steps.last_mut() {
+            _ if !is_shared => self.steps.push(step),
+            Some(Step { action: Action::Shared(shared), .. }) => shared.steps.push(step),
+            _ => {
+                let shared = SharedSteps {
+                    steps: vec![Step { constant: Box::default(), ..step }],
+                    last: RefCell::default(),
+                };
+                self.steps.push(Step { constant: step.constant, action: Action::Shared(Box::new(shared)) });
+            }
+        }
     }
 
     fn add(&mut self, node: &Node, label_length: usize) -> Result<(), BadValue> {
@@ -197,20 +230,47 @@ impl Program {
     /// Appends the JSON for one event.
     pub fn run(&self, input: &Input<'_>, out: &mut Vec<u8>) -> Result<()> {
         let mut out = JsonWriter::new(out, self.options);
-        for step in &self.steps {
-            out.raw(&step.constant);
-            match &step.action {
-                Action::Column(writer) => writer.write(input, &mut out)?,
-                Action::Meta(meta) => write_meta(*meta, input, &mut out),
-                Action::MetaText(Meta::TransactionName) => out.text_content(&input.transaction.id),
-                Action::MetaText(Meta::OfTransaction(index)) => {
-                    write_as_text(&input.transaction.facts[*index], &mut out);
-                }
-                Action::MetaText(number) => write_meta(*number, input, &mut out),
-                Action::DropComma => drop(out.buffer().pop_if(|last| *last == b',')),
-            }
-        }
+        run_steps(&self.steps, input, self.options, &mut out)?;
         out.raw(&self.end);
+        Ok(())
+    }
+}
+
+fn run_steps(steps: &[Step], input: &Input<'_>, options: Options, out: &mut JsonWriter<'_>) -> Result<()> {
+    for step in steps {
+        out.raw(&step.constant);
+        match &step.action {
+            Action::Column(writer) => writer.write(input, out)?,
+            Action::Shared(shared) => shared.write(input, options, out)?,
+            Action::Meta(meta) => write_meta(*meta, input, out),
+            Action::MetaText(Meta::TransactionName) => out.text_content(&input.transaction.id),
+            Action::MetaText(Meta::OfTransaction(index)) => {
+                write_as_text(&input.transaction.facts[*index], out)
+            }
+            Action::MetaText(number) => write_meta(*number, input, out),
+            Action::DropComma => drop(out.buffer().pop_if(|last| *last == b',')),
+        }
+    }
+    Ok(())
+}
+
+impl SharedSteps {
+    #[inline]
+    fn write(&self, input: &Input<'_>, options: Options, out: &mut JsonWriter<'_>) -> Result<()> {
+        let mut last = self.last.borrow_mut();
+        let is_current = |last: &&Written| {
+            Arc::ptr_eq(&last.transaction, input.transaction) && last.clock_nanos == input.clock_nanos
+        };
+        if let Some(last) = last.as_ref().filter(is_current) {
+            out.raw(&last.json);
+            return Ok(());
+        }
+        let mut json = last.take().map(|last| last.json).unwrap_or_default();
+        json.clear();
+        run_steps(&self.steps, input, options, &mut JsonWriter::new(&mut json, options))?;
+        out.raw(&json);
+        *last =
+            Some(Written { transaction: input.transaction.clone(), clock_nanos: input.clock_nanos, json });
         Ok(())
     }
 }
@@ -227,9 +287,13 @@ impl ColumnWriter {
         let substitute = match row.map_or(Cell::Unknown, |row| row.cell(self.column.cell)) {
             Cell::Value(wire) => {
                 let named = |bad: BadValue| bad.in_column(&self.column.name);
-                match self.column.read(wire).map_err(named)? {
-                    Value::InvalidDate(_) if self.if_invalid_date.is_some() => self.if_invalid_date.as_ref(),
-                    value => self.representation.write(&value, out).map(|()| None).map_err(named)?,
+                // By reference: moving a value that was just written stalls the processor.
+                match &self.column.read(wire) {
+                    Ok(Value::InvalidDate(_)) if self.if_invalid_date.is_some() => {
+                        self.if_invalid_date.as_ref()
+                    }
+                    Ok(value) => self.representation.write(value, out).map(|()| None).map_err(named)?,
+                    Err(bad) => return Err(named(*bad)),
                 }
             }
             Cell::Null => Some(&self.if_null),

@@ -152,9 +152,33 @@ impl Drop for Container<'_, '_> {
 }
 
 fn escape(mut text: &[u8], out: &mut Vec<u8>) {
-    while let Some(index) = first_to_escape(text) {
-        out.extend_from_slice(&text[..index]);
-        match text[index] {
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(&first) = text.first() {
+        // Eight bytes are copied without a call, and those from the first special one on are taken back.
+        let plain = match text.first_chunk::<8>() {
+            Some(bytes) => {
+                let word = u64::from_le_bytes(*bytes);
+                // Subtracting borrows into the top bit of the first byte that is below the bound.
+                let below = |bytes: u64, bound: u64| bytes.wrapping_sub(ONES * bound) & !bytes;
+                let found =
+                    below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
+                out.extend_from_slice(bytes);
+                if found & (ONES * 0x80) == 0 {
+                    text = &text[8..];
+                    continue;
+                }
+                let plain = (found & (ONES * 0x80)).trailing_zeros() as usize / 8;
+                out.truncate(out.len() - 8 + plain);
+                plain
+            }
+            None if matches!(first, ..0x20 | b'"' | b'\\') => 0,
+            None => {
+                out.push(first);
+                text = &text[1..];
+                continue;
+            }
+        };
+        match text[plain] {
             byte @ (b'"' | b'\\') => out.extend_from_slice(&[b'\\', byte]),
             b'\n' => out.extend_from_slice(b"\\n"),
             b'\r' => out.extend_from_slice(b"\\r"),
@@ -163,28 +187,8 @@ fn escape(mut text: &[u8], out: &mut Vec<u8>) {
             0x0c => out.extend_from_slice(b"\\f"),
             control => out.extend_from_slice(format!("\\u{control:04X}").as_bytes()),
         }
-        text = &text[index + 1..];
+        text = &text[plain + 1..];
     }
-    out.extend_from_slice(text);
-}
-
-/// Looks at eight bytes at a time.
-#[inline]
-fn first_to_escape(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    let (words, rest) = text.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // Subtracting borrows into the top bit of the first byte that is below the bound.
-        let below = |bytes: u64, bound: u64| bytes.wrapping_sub(ONES * bound) & !bytes;
-        let found = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        let found = found & (ONES * 0x80);
-        if found != 0 {
-            return Some(index * 8 + found.trailing_zeros() as usize / 8);
-        }
-    }
-    let in_rest = rest.iter().position(|byte| matches!(byte, ..0x20 | b'"' | b'\\'));
-    in_rest.map(|index| words.len() * 8 + index)
 }
 
 #[cfg(test)]

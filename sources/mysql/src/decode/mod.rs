@@ -46,47 +46,58 @@ pub(crate) enum Reader {
 
 impl ValueReader for Reader {
     fn read<'a>(&self, wire: &'a [u8]) -> Result<Value<'a>, BadValue> {
-        let value = match *self {
-            Self::Text(charset) => return charset.decode(wire).map(Value::Text),
-            Self::Signed => little_endian(wire).map(|number| {
-                let spare_bits = 64 - 8 * wire.len();
-                Value::Int((number << spare_bits).cast_signed() >> spare_bits)
-            }),
-            Self::Unsigned => little_endian(wire).and_then(|number| number.try_into().ok()).map(Value::Int),
-            Self::Unsigned64 => little_endian(wire).map(Value::UInt),
-            Self::Float32 => float(wire).map(Value::Float32),
-            Self::WidenedFloat => float(wire).map(|float| Value::Float64(float.into())),
-            Self::Float64 => double(wire).map(Value::Float64),
-            Self::Decimal => str::from_utf8(wire).ok().map(|digits| Value::Decimal(digits.into())),
-            Self::Bits { length } => big_endian(wire).map(|number| bits(number, length)),
+        // The common types are built in place: a value that is moved at once stalls the processor.
+        match *self {
+            Self::Text(Charset::Utf8) if let Ok(text) = simdutf8::basic::from_utf8(wire) => {
+                Ok(Value::Text(text.into()))
+            }
+            Self::Signed => {
+                let (number, spare_bits) = (little_endian(wire).ok_or(MALFORMED)?, 64 - 8 * wire.len());
+                Ok(Value::Int((number << spare_bits).cast_signed() >> spare_bits))
+            }
+            Self::Unsigned => Ok(Value::Int(
+                little_endian(wire).and_then(|number| number.try_into().ok()).ok_or(MALFORMED)?,
+            )),
+            Self::Float64 => Ok(Value::Float64(double(wire).ok_or(MALFORMED)?)),
+            Self::Decimal => Ok(Value::Decimal(str::from_utf8(wire).map_err(|_| MALFORMED)?.into())),
+            Self::DateTime => temporal::date_time(wire).ok_or(MALFORMED),
+            Self::Timestamp => temporal::timestamp(wire).ok_or(MALFORMED),
+            Self::Text(charset) => charset.decode(wire).map(Value::Text),
+            Self::Unsigned64 => little_endian(wire).map(Value::UInt).ok_or(MALFORMED),
+            Self::Float32 => float(wire).map(Value::Float32).ok_or(MALFORMED),
+            Self::WidenedFloat => float(wire).map(|float| Value::Float64(float.into())).ok_or(MALFORMED),
+            Self::Bits { length } => big_endian(wire).map(|number| bits(number, length)).ok_or(MALFORMED),
             Self::Year => match *wire {
-                [0] => Some(Value::Int(0)),
-                [since_1900] => Some(Value::Int(1900 + i64::from(since_1900))),
-                _ => None,
+                [0] => Ok(Value::Int(0)),
+                [since_1900] => Ok(Value::Int(1900 + i64::from(since_1900))),
+                _ => Err(MALFORMED),
             },
-            Self::Date => temporal::date(wire),
-            Self::Time => temporal::time(wire),
-            Self::DateTime => temporal::date_time(wire),
-            Self::Timestamp => temporal::timestamp(wire),
-            Self::Bytes => Some(Value::Bytes(wire.into())),
-            Self::Point | Self::Geometry if wire.is_empty() => Some(Value::Null),
-            Self::Point => point(wire),
-            Self::Geometry => located(wire).map(|(srid, wkb)| Value::Geometry { wkb: wkb.to_vec(), srid }),
-            Self::Vector => wire
-                .chunks(4)
-                .map(|item| float(item).map(Value::Float32))
-                .collect::<Option<_>>()
-                .map(Value::Array),
-        };
-        value.ok_or(MALFORMED)
+            Self::Date => temporal::date(wire).ok_or(MALFORMED),
+            Self::Time => temporal::time(wire).ok_or(MALFORMED),
+            Self::Bytes => Ok(Value::Bytes(wire.into())),
+            Self::Point | Self::Geometry if wire.is_empty() => Ok(Value::Null),
+            Self::Point => point(wire).ok_or(MALFORMED),
+            Self::Geometry => {
+                located(wire).map(|(srid, wkb)| Value::Geometry { wkb: wkb.to_vec(), srid }).ok_or(MALFORMED)
+            }
+            Self::Vector => {
+                let items = wire.chunks(4).map(|item| float(item).map(Value::Float32).ok_or(MALFORMED));
+                items.collect::<Result<_, _>>().map(Value::Array)
+            }
+        }
     }
 }
 
 #[inline]
 pub(crate) fn little_endian(bytes: &[u8]) -> Option<u64> {
-    (1..=8)
-        .contains(&bytes.len())
-        .then(|| bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)))
+    Some(match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+        [_, ..] if bytes.len() < 8 => bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)),
+        _ => return None,
+    })
 }
 
 #[inline]

@@ -18,7 +18,7 @@ use crate::halt::Halt;
 use crate::position::{PartialTransaction, Position};
 use crate::schema::Schema;
 
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 128 << 10;
 const BATCH_EVENTS: usize = 4096;
 
 /// The committed transaction whose events are being sent.
@@ -83,7 +83,13 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn take_batch(&mut self) -> Batch {
-        let Draft { mut batch, mut data } = std::mem::take(&mut self.draft);
+        // After a full batch the next is likely to be one too, and need not grow by copying.
+        let room = if self.is_full() { BATCH_BYTES + BATCH_BYTES / 8 } else { 0 };
+        let next = Draft { data: Vec::with_capacity(room), batch: Batch::default() };
+        let Draft { mut batch, mut data } = std::mem::replace(&mut self.draft, next);
+        if room > 0 {
+            self.draft.batch.reserve_like(&batch);
+        }
         // A batch is charged for its length.
         if data.len() < data.capacity() / 2 {
             data.shrink_to_fit();

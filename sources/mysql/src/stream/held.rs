@@ -49,7 +49,8 @@ impl Held {
                 self.spool.insert(Spool::create(spool_directory)?)
             }
             None => {
-                self.memory.reserve((HEADER_BYTES + body.len()).max(512));
+                // A full event of rows is rarely the last.
+                self.memory.reserve(if body.len() > 4096 { 4 * body.len().min(8192) } else { 512 });
                 parts.iter().for_each(|part| self.memory.extend_from_slice(part));
                 return Ok(());
             }
