@@ -49,7 +49,10 @@ fn pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row(db: impl Databas
     let writer = Writer::churn(&db, "items", ROWS);
     let mut app = App::new(&db, SLOWLY);
     app.start().wait_for_messages(2000).kill();
+    // The two would deadlock.
+    writer.stop();
     db.sql("DELETE FROM items WHERE id % 10 = 0");
+    let writer = Writer::churn(&db, "items", ROWS);
     app.start().wait_for_messages(4000);
     db.cut_connections();
     app.wait_for_log("trying again").wait_for_state("streaming");
