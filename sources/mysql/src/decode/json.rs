@@ -128,16 +128,27 @@ fn write_integer(number: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
 }
 
+/// The shortest digits, with an exponent only where the server writes one.
 fn write_double(number: f64, out: &mut Vec<u8>) -> Option<()> {
-    let scientific = format!("{number:e}");
-    let (mantissa, exponent) = scientific.split_once('e')?;
-    let (digits, exponent) =
-        (mantissa.bytes().filter(u8::is_ascii_digit).count() as i32, exponent.parse::<i32>().ok()?);
-    let has_fraction = digits > exponent + 1;
-    if exponent < -15 || exponent >= 15 && !has_fraction {
-        return out.write_all(scientific.as_bytes()).ok();
+    let mut buffer = zmij::Buffer::new();
+    let shortest = buffer.format_finite(Some(number.abs()).filter(|size| size.is_finite())?);
+    let (mantissa, exponent) = shortest.split_once('e').unwrap_or((shortest, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let all = [whole, fraction].concat();
+    let digits = all.trim_matches('0');
+    // How many of the digits are before the point.
+    let point =
+        (all.trim_start_matches('0').len() as i32 - fraction.len() as i32) + exponent.parse::<i32>().ok()?;
+    out.extend(number.is_sign_negative().then_some(b'-'));
+    let Some((first, rest)) = digits.split_at_checked(1) else { return write!(out, "0.0").ok() };
+    let width = point.unsigned_abs() as usize;
+    match point {
+        -14..=0 => write!(out, "0.{:0>width$}{digits}", ""),
+        1.. if width < digits.len() => write!(out, "{}.{}", &digits[..width], &digits[width..]),
+        1..=15 => write!(out, "{digits:0<width$}.0"),
+        _ => write!(out, "{first}{}{rest}e{}", if rest.is_empty() { "" } else { "." }, point - 1),
     }
-    write!(out, "{number}{}", if has_fraction { "" } else { ".0" }).ok()
+    .ok()
 }
 
 pub(super) fn write_text(mut text: &[u8], out: &mut Vec<u8>) {
