@@ -41,7 +41,7 @@ impl Definition {
         table.columns.iter_mut().for_each(|column| column.is_versioning = false);
         let old_names = self.indexes.iter().map(|index| index.name.clone());
         let mut names: Vec<_> =
-            old_names.filter(|name| !is_among(&alteration.dropped_indexes, name)).collect();
+            old_names.filter(|name| name == PRIMARY || !is_among(&alteration.dropped_indexes, name)).collect();
         for NewIndex { index, unless_exists } in &alteration.indexes {
             let name = index.wanted_name();
             if !(*unless_exists && is_among(&names, name)) {
