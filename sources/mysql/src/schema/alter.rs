@@ -40,8 +40,9 @@ impl Definition {
             (self.is_versioned || options.is_versioned || has_versioning) && !alteration.drops_versioning;
         table.columns.iter_mut().for_each(|column| column.is_versioning = false);
         let old_names = self.indexes.iter().map(|index| index.name.clone());
-        let mut names: Vec<_> =
-            old_names.filter(|name| name == PRIMARY || !is_among(&alteration.dropped_indexes, name)).collect();
+        let mut names: Vec<_> = old_names
+            .filter(|name| name == PRIMARY || !is_among(&alteration.dropped_indexes, name))
+            .collect();
         for NewIndex { index, unless_exists } in &alteration.indexes {
             let name = index.wanted_name();
             if !(*unless_exists && is_among(&names, name)) {
@@ -79,6 +80,7 @@ impl Definition {
             Slot { column, old_name: Some(old.name.clone()) }
         };
         let mut slots: Vec<Slot> = kept.map(slot).collect();
+        let mut replaced = Vec::new();
         for new in new_columns {
             let (at, slot) = match &new.replaces {
                 None => (slots.len(), Slot { column: new.column.clone(), old_name: None }),
@@ -89,7 +91,9 @@ impl Definition {
                     let is_added = |slot: &Slot| {
                         slot.old_name.is_none() && same_name(&slot.column.name, &new.column.name)
                     };
-                    let at = slots.iter().position(was_named).or_else(|| slots.iter().position(is_added));
+                    let at = slots.iter().position(was_named).filter(|_| !is_among(&replaced, name));
+                    replaced.push(name.clone());
+                    let at = at.or_else(|| slots.iter().position(is_added));
                     let at = at.ok_or_else(|| missing(name))?;
                     let Slot { column, old_name } = slots.remove(at);
                     match old_name {

@@ -50,11 +50,9 @@ impl Matcher<'_> {
         // MariaDB keeps the hash of a long unique key in a hidden column at the end.
         let uniques = definition.indexes.iter().filter(|index| index.kind == IndexKind::Unique).count();
         let is_hidden = |extra: &[MapColumn]| {
-            let is_hash = |column: &MapColumn| {
-                column.code == LONG_LONG && (column.name.is_none() || is_row_hash(column))
-            };
-            extra.is_empty()
-                || self.language.dialect.is_mariadb && extra.len() <= uniques && extra.iter().all(is_hash)
+            let may_be_hash = |column: &MapColumn| column.code == LONG_LONG && column.name.is_none();
+            extra.iter().all(is_row_hash)
+                || self.language.dialect.is_mariadb && extra.len() <= uniques && extra.iter().all(may_be_hash)
         };
         if !logged.get(known.len()..).is_some_and(is_hidden) {
             return Some(format!(
