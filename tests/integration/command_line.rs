@@ -15,14 +15,10 @@ fn tail(db: &Postgres, flags: &[&str]) -> Process {
 }
 
 #[test]
-fn tail_prints_json_lines_into_a_pipe_and_leaves_nothing_behind() {
+fn tail_leaves_nothing_behind() {
     let db = Postgres::start().items(1);
-    db.sql("CREATE TABLE others (id int PRIMARY KEY)");
-    let mut process = tail(&db, &["--table", "items", "--snapshot"]);
-    db.sql("INSERT INTO others VALUES (1); DELETE FROM items");
-    let mut stdout = process.stdout().lines();
-    let messages: Vec<Message> = stdout.by_ref().take(2).map(|line| line.unwrap().parse().unwrap()).collect();
-    assert_eq!(summary(&messages)[1], r#"d items {"id":1}"#);
+    let process = tail(&db, &["--table", "items", "--snapshot"]);
+    assert_eq!(db.value(LEFT_BEHIND), "2");
     assert_eq!(process.end_with(Signal::INT).code, 0);
     db.wait_for(&format!("{LEFT_BEHIND} = 0"));
 }

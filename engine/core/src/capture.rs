@@ -68,6 +68,14 @@ impl Capture {
         })
     }
 
+    pub fn reads_log(&self) -> bool {
+        self.snapshot.mode != SnapshotMode::InitialOnly
+    }
+
+    pub fn starts_over_after_gap(&self) -> bool {
+        matches!(self.snapshot.mode, SnapshotMode::WhenNeeded | SnapshotMode::Always)
+    }
+
     /// Whether a captured table's existing rows are copied.
     pub fn copies(&self, table: &TableName) -> Result<bool> {
         Ok(self.snapshot.mode != SnapshotMode::NoData && self.snapshot.tables.selects(&table.to_string())?)

@@ -39,12 +39,6 @@ impl Error {
         Self::new(ErrorKind::Config, cause)
     }
 
-    /// For a checkpoint of this format version.
-    pub fn from_newer_version(version: u32) -> Self {
-        Self::stop(format!("the checkpoint has version {version}, which this logwake cannot read"))
-            .with_remedy("run the newer logwake that wrote it")
-    }
-
     #[must_use]
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         self.remedy = Some(remedy.into());

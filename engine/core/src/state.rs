@@ -3,8 +3,8 @@ use std::collections::{BTreeMap, HashMap};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -28,6 +28,21 @@ pub struct StateChanges(BTreeMap<String, Option<Bytes>>);
 impl State {
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.0.get(key).map(|value| parse(key, value)).transpose()
+    }
+
+    /// A value with the field `version`, which must not be above `newest`.
+    pub fn get_versioned<T: DeserializeOwned>(&self, key: &str, newest: u32) -> Result<Option<T>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        match self.get(key)? {
+            Some(Versioned { version }) if version > newest => Err(Error::stop(format!(
+                "the checkpoint has version {version}, which this logwake cannot read"
+            ))
+            .with_remedy("run the newer logwake that wrote it")),
+            _ => self.get(key),
+        }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {

@@ -1,7 +1,7 @@
 //! The `source` section of a MySQL or MariaDB pipeline.
 
 use logwake_core::config::Section;
-use logwake_core::{Capture, Patterns, Result, SnapshotMode, TableName};
+use logwake_core::{Capture, Patterns, Result, TableName};
 
 use crate::connect::ConnectionSettings;
 use crate::schema::SYSTEM_DATABASES;
@@ -71,13 +71,5 @@ impl Config {
             Some(table) if !self.announces_all_tables => self.captures(table)?,
             _ => self.announces_all_databases || self.capture.namespaces.selects(database)?,
         })
-    }
-
-    pub(crate) fn reads_log(&self) -> bool {
-        self.capture.snapshot.mode != SnapshotMode::InitialOnly
-    }
-
-    pub(crate) fn starts_over_after_gap(&self) -> bool {
-        matches!(self.capture.snapshot.mode, SnapshotMode::WhenNeeded | SnapshotMode::Always)
     }
 }

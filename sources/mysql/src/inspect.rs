@@ -51,7 +51,7 @@ impl Run<'_> {
     ) -> Result<Preflight> {
         let config = self.config;
         let (mut findings, mut tables, mut captured) = (Vec::new(), Vec::new(), Vec::new());
-        let log = self.server.log_status(session).await.ok().filter(|_| config.reads_log());
+        let log = self.server.log_status(session).await.ok().filter(|_| config.capture.reads_log());
         for (name, shown) in catalog.tables.iter().filter(|(_, shown)| shown.entry != Entry::Sequence) {
             if !config.captures(name)? {
                 continue;

@@ -1,9 +1,10 @@
 //! One run: prove that the log continues, or begin it; copy what is due; stream.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use logwake_core::snapshot::{CopyOnly, TableCopy};
-use logwake_core::{Error, Finding, Output, Phase, Result, State, StateChanges, Status, TableName};
+use logwake_core::{Error, Finding, Output, Phase, Result, Runs, StateChanges, Status, TableName};
 use tokio_util::sync::CancellationToken;
 
 use crate::binlog::LogConnection;
@@ -15,22 +16,17 @@ use crate::position::{Mark, Position};
 use crate::schema::{Catalog, Entry, Schema, ShownTable, show_table};
 use crate::server::Server;
 use crate::snapshot::View;
-use crate::source::MySqlSource;
 use crate::sql::qualified;
 use crate::stream::Stream;
 
 pub(crate) struct Run<'a> {
-    pub source: &'a MySqlSource,
+    pub runs: &'a Runs,
     pub config: &'a Config,
     pub target: &'a Target,
     pub server: &'a Server,
     pub status: &'a Status,
     pub stop: &'a CancellationToken,
     pub spool_directory: &'a Path,
-}
-
-pub(crate) fn stored(output: &Output) -> State {
-    output.stored().borrow().clone()
 }
 
 impl Run<'_> {
@@ -51,12 +47,11 @@ impl Run<'_> {
         })
     }
 
-    /// Does `work`, unless a stop comes first.
     pub async fn unless_stopped<T, E: From<Error>>(
         &self,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        self.stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::retry("stopped").into()))
+        logwake_core::unless_stopped(self.stop, work).await
     }
 
     pub async fn capture(&self, mut session: Session, output: &mut Output) -> Result<()> {
@@ -65,7 +60,7 @@ impl Run<'_> {
             match self.step(&mut session, gap.take(), output).await {
                 Ok(()) => {}
                 Err(Halt::Failure(error)) => return Err(error),
-                Err(Halt::Gap(why)) if self.config.starts_over_after_gap() => gap = Some(why),
+                Err(Halt::Gap(why)) if self.config.capture.starts_over_after_gap() => gap = Some(why),
                 Err(Halt::Gap(why)) => return Err(gap_error(&why)),
                 Err(Halt::NoSchema(table, why)) => {
                     self.unless_stopped(self.recover(&table, &why, output)).await?
@@ -89,7 +84,7 @@ impl Run<'_> {
         let mut stream = self.unless_stopped(Stream::open(self, position, output)).await?;
         self.status.set_phase(Phase::Streaming);
         tracing::info!(pipeline = %self.status.pipeline(), "streaming from {}", stream.position().done);
-        if TableCopy::unfinished(&stored(output))?.is_empty() {
+        if TableCopy::unfinished(&output.state())?.is_empty() {
             return stream.follow(None, output).await;
         }
         // A view is opened only near the log's end, since the server keeps old rows for as long.
@@ -104,8 +99,9 @@ impl Run<'_> {
     }
 
     pub async fn view_of_copies(&self, session: &mut Session, output: &Output) -> Result<View> {
-        let (copies, catalog) = (TableCopy::unfinished(&stored(output))?, self.catalog(session).await?);
-        View::open(self, session, catalog, |table| Ok(copies.iter().any(|copy| copy.table == *table))).await
+        let (copies, catalog) = (TableCopy::unfinished(&output.state())?, self.catalog(session).await?);
+        let tables: HashSet<TableName> = copies.into_iter().map(|copy| copy.table).collect();
+        View::open(self, session, catalog, |table| Ok(tables.contains(table))).await
     }
 
     /// Makes the copies that waited for the stream to reach `view`.
@@ -114,7 +110,7 @@ impl Run<'_> {
         if !view.moment.from.covers(&position.done) || !position.done.covers(&view.moment.from) {
             return Err(Error::retry("a copy waits for commits that are logged and not yet complete"));
         }
-        let state = stored(output);
+        let state = output.state();
         let (copies, mut schema) = (TableCopy::unfinished(&state)?, Schema::load(&state)?);
         // One that became due after the view was opened waits for the next.
         let is_shown =
@@ -142,7 +138,7 @@ impl Run<'_> {
 
     /// Finds a way on for a captured table whose rows the schema history cannot read, or stops.
     async fn recover(&self, table: &TableName, why: &str, output: &mut Output) -> Result<()> {
-        let mut schema = Schema::load(&stored(output))?;
+        let mut schema = Schema::load(&output.state())?;
         let refusal = Error::stop(format!("the changes of {table} cannot be read, since {why}"));
         let shown = show_table(&mut self.connect().await?, &self.server.language.dialect, table).await?;
         let mut changes = StateChanges::default();
@@ -153,7 +149,7 @@ impl Run<'_> {
             }
             // It was hidden from the user at the start, so its rows were never sent.
             _ if self.config.copies(table)?
-                && (schema.entry(table).is_none() || self.config.starts_over_after_gap()) =>
+                && (schema.entry(table).is_none() || self.config.capture.starts_over_after_gap()) =>
             {
                 let cause = format!("table {table} is copied in place of its changes so far, since {why}");
                 self.status.report(&Finding::warning(
@@ -187,7 +183,7 @@ impl Run<'_> {
     /// The snapshot mode `initial_only`: no log, and an end after the copy.
     pub async fn copy_only(&self, mut session: Session, output: &mut Output) -> Result<()> {
         loop {
-            let (view, copies) = match CopyOnly::load(&stored(output), self.status)? {
+            let (view, copies) = match CopyOnly::load(&output.state(), self.status)? {
                 CopyOnly::Complete => return Ok(()),
                 CopyOnly::New => {
                     let (view, mut batch, copies) = self.first_view(&mut session, output).await?;

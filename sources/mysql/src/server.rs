@@ -123,7 +123,7 @@ impl Server {
             let cause = format!("the server's version is {}", self.variable("version"));
             return Ok(vec![Finding::problem(cause, "upgrade to MySQL 8.0 or MariaDB 10.5 at least")]);
         }
-        if !config.reads_log() {
+        if !config.capture.reads_log() {
             return Ok(Vec::new());
         }
         let mut findings = self.setting_findings(config);

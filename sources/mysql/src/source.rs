@@ -1,11 +1,7 @@
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use logwake_core::{
-    ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
-};
+use logwake_core::{Finding, Preflight, Provenance, Result, Runs, Source, SourceContext, Status};
 use tokio_util::sync::CancellationToken;
 
 use crate::aside::{repeat_heartbeat_query, show_checkpoints};
@@ -15,36 +11,20 @@ use crate::run::Run;
 use crate::server::Server;
 use crate::stream::Facts;
 
-/// The settings, and the little that one run passes to the next outside the checkpoint.
 pub struct MySqlSource {
     config: Config,
     connector: &'static str,
-    has_connected: AtomicBool,
-    has_started: AtomicBool,
+    runs: Runs,
 }
 
 impl MySqlSource {
     /// Its messages name `connector`. It reads either kind of server.
     pub fn new(config: Config, connector: &'static str) -> Self {
-        Self { config, connector, has_connected: false.into(), has_started: false.into() }
-    }
-
-    /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
-    pub(crate) fn owes_copy(&self) -> bool {
-        self.config.capture.snapshot.mode == SnapshotMode::Always && !self.has_started()
-    }
-
-    /// Whether an earlier run has got as far as storing its start.
-    pub(crate) fn has_started(&self) -> bool {
-        self.has_started.load(Relaxed)
-    }
-
-    pub(crate) fn mark_started(&self) {
-        self.has_started.store(true, Relaxed);
+        Self { runs: Runs::new(&config.capture), config, connector }
     }
 
     async fn connect(&self) -> Result<(Target, Session, Server)> {
-        let target = self.config.connection.resolve(self.has_connected.load(Relaxed))?;
+        let target = self.config.connection.resolve(self.runs.has_connected())?;
         let mut session = Session::connect(&target).await?;
         let server = Server::load(&mut session).await?;
         Ok((target, session, server))
@@ -58,7 +38,7 @@ impl MySqlSource {
         }
         let (status, stop) = (&Status::new("check"), &CancellationToken::new());
         let run = Run {
-            source: self,
+            runs: &self.runs,
             config,
             target: &target,
             server: &server,
@@ -66,7 +46,7 @@ impl MySqlSource {
             stop,
             spool_directory: Path::new(""),
         };
-        if config.reads_log() && server.has_log() {
+        if config.capture.reads_log() && server.has_log() {
             preflight.findings.extend(run.probe_log(&mut session).await.err().map(Finding::from));
         }
         let catalog = run.catalog(&mut session).await?;
@@ -96,18 +76,13 @@ impl Source for MySqlSource {
     async fn run(&self, context: SourceContext) -> Result<()> {
         let SourceContext { mut output, status, stop, spool_directory } = context;
         let config = &self.config;
-        let Some(connected) = stop.run_until_cancelled(self.connect()).await else { return Ok(()) };
-        // Someone who is watching a terminal wants to hear of a wrong address at once.
-        let is_impatient = config.capture.is_temporary && !self.has_connected.load(Relaxed);
-        let (mut target, mut session, server) =
-            connected.map_err(|error| if is_impatient { error.with_kind(ErrorKind::Stop) } else { error })?;
-        self.has_connected.store(true, Relaxed);
+        let (mut target, mut session, server) = self.runs.connect(&stop, self.connect()).await?;
         target.has_connected = true;
         let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
         let run =
-            Run { source: self, config, target, server, status, stop, spool_directory: &spool_directory };
+            Run { runs: &self.runs, config, target, server, status, stop, spool_directory: &spool_directory };
         status.heed(&run.unless_stopped(server.findings(&mut session, config, target)).await?)?;
-        if !config.reads_log() {
+        if !config.capture.reads_log() {
             return run.unless_stopped(run.copy_only(session, &mut output)).await;
         }
         let stored = output.stored();

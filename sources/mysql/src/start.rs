@@ -16,7 +16,7 @@ use crate::connect::Session;
 use crate::continuity;
 use crate::halt::Halt;
 use crate::position::{Lineage, Position};
-use crate::run::{Run, stored};
+use crate::run::Run;
 use crate::schema::{Announcer, Catalog, Schema};
 use crate::snapshot::View;
 use crate::stream::Facts;
@@ -29,7 +29,7 @@ impl Run<'_> {
         gap: Option<String>,
         output: &mut Output,
     ) -> Result<Position, Halt> {
-        let state = stored(output);
+        let state = output.state();
         let mut position = match (Position::load(&state)?.zip(Lineage::load(&state)?), gap) {
             (Some((position, lineage)), None) => {
                 let position = continuity::resume(self, session, (position, &lineage)).await?;
@@ -80,7 +80,7 @@ impl Run<'_> {
         tokio::time::sleep(self.config.capture.snapshot.limits.delay).await;
         let view = View::open(self, session, catalog, |table| self.config.copies(table)).await?;
         let (mut batch, mut copies) = (Batch::default(), Vec::new());
-        TableCopy::unfinished(&stored(output))?.iter().for_each(|stale| stale.finish(&mut batch.checkpoint));
+        TableCopy::unfinished(&output.state())?.iter().for_each(|stale| stale.finish(&mut batch.checkpoint));
         for (name, definition) in view.catalog.definitions() {
             let copy = TableCopy::new(name.clone(), "", definition.fingerprint());
             copies.extend(
@@ -125,14 +125,14 @@ impl Run<'_> {
             is_copying: !copies.is_empty(),
             ..Position::default()
         };
-        let mut schema = Schema::load(&stored(output))?;
+        let mut schema = Schema::load(&output.state())?;
         schema.reset(&view.catalog);
         batch.checkpoint.merge(schema.take_changes());
         position.save(&mut batch.checkpoint);
         self.lineage().save(&mut batch.checkpoint);
         output.send(batch).await?;
         output.settle().await;
-        self.source.mark_started();
+        self.runs.mark_started();
         // So that a table without a key is truncated first.
         copies.iter_mut().for_each(|copy| copy.deferred = is_repeated);
         if !copies.is_empty() {
@@ -151,16 +151,16 @@ impl Run<'_> {
         (mut position, earlier): (Position, &Lineage),
         output: &mut Output,
     ) -> Result<Position> {
-        let state = stored(output);
+        let state = output.state();
         let mut changes = StateChanges::default();
         let mut copies = TableCopy::unfinished(&state)?;
-        if !self.source.has_started() {
+        if !self.runs.has_started() {
             let catalog = self.catalog(session).await?;
             self.heed_tables(session, &catalog, false, output).await?;
             let (schema, was_selected) = (Schema::load(&state)?, Capture::selected_by(&earlier.selection)?);
             let present = catalog.definitions().map(|(name, _)| name);
             for table in schema.names().chain(present) {
-                if self.config.copies(table)? && (self.source.owes_copy() || !was_selected(table)?) {
+                if self.config.copies(table)? && (self.runs.owes_copy() || !was_selected(table)?) {
                     copies.retain(|copy| copy.table != *table);
                     TableCopy::deferred(table.clone(), "").save(&mut changes);
                 }
@@ -171,7 +171,7 @@ impl Run<'_> {
         position.save(&mut changes);
         self.lineage().save(&mut changes);
         output.store(changes).await?;
-        self.source.mark_started();
+        self.runs.mark_started();
         if !copies.is_empty() {
             self.view_of_copies(session, output).await?.copy(self, copies, false, output).await?;
         }

@@ -110,10 +110,7 @@ impl Lineage {
     }
 
     pub fn load(state: &State) -> Result<Option<Self>> {
-        match state.get::<Self>(Self::KEY)? {
-            Some(Self { version, .. }) if version > VERSION => Err(Error::from_newer_version(version)),
-            lineage => Ok(lineage),
-        }
+        state.get_versioned(Self::KEY, VERSION)
     }
 
     pub fn save(&self, changes: &mut StateChanges) {

@@ -64,9 +64,8 @@ impl Run<'_> {
             .concat())
     }
 
-    /// Does `work`, unless a stop comes first.
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(Error::retry("stopped")))
+        logwake_core::unless_stopped(self.stop, work).await
     }
 
     pub async fn capture(&self, session: Session, output: &mut Output) -> Result<()> {
@@ -98,7 +97,7 @@ impl Run<'_> {
     /// Takes hold of the slot and sets up the publication. Also says whether the slot fails over.
     async fn prepare(&self, session: &Session, output: &mut Output) -> Result<(Replication, Footing, bool)> {
         let config = self.config;
-        let state = output.stored().borrow().clone();
+        let state = output.state();
         let mut replication = Replication::connect(self.target).await?;
         slot::claim(&mut replication, session, &config.slot.name).await?;
         self.source.has_claimed.store(true, Relaxed);
@@ -120,10 +119,10 @@ impl Run<'_> {
         let setup = Setup::plan(session, self.server, config, &candidates, existing.as_ref()).await?;
         let mut findings = candidates.unknown_tables(config, !is_resuming);
         findings.extend(setup.findings(!is_resuming));
-        if !is_resuming || !self.source.has_started() {
+        if !is_resuming || !self.source.runs.has_started() {
             let tables = self.copier().foresee(session, &candidates, existing.as_ref(), &setup).await?;
             // A stream that was running goes on, as what these name may have been dropped since.
-            let is_lenient = is_resuming && !self.source.owes_copy();
+            let is_lenient = is_resuming && !self.source.runs.owes_copy();
             let found = self.table_findings(session, &tables, output).await?.into_iter();
             findings.extend(found.map(|finding| if is_lenient { finding.into_warning() } else { finding }));
         }
@@ -198,7 +197,7 @@ impl Run<'_> {
         mut changes: StateChanges,
         output: &mut Output,
     ) -> Result<Position> {
-        let state = output.stored().borrow().clone();
+        let state = output.state();
         let tables = self.copier().tables(session, view).await?;
         TableCopy::unfinished(&state)?.iter().for_each(|stale| stale.finish(&mut changes));
         changes.merge(watch::inspect(self, session, &state, Occasion::FirstStart).await?);
@@ -206,7 +205,7 @@ impl Run<'_> {
         let position = Position::at(lsn);
         position.save(&mut changes);
         output.store(changes).await?;
-        self.source.mark_started();
+        self.source.runs.mark_started();
 
         if !copies.is_empty() {
             tokio::time::sleep(self.config.capture.snapshot.limits.delay).await;
@@ -221,21 +220,20 @@ impl Run<'_> {
         mut changes: StateChanges,
         output: &mut Output,
     ) -> Result<Position> {
-        let state = output.stored().borrow().clone();
+        let state = output.state();
         changes.merge(watch::inspect(self, session, &state, Occasion::Restart).await?);
-        if self.source.owes_copy() {
+        if self.source.runs.owes_copy() {
             for table in self.copier().tables(session, None).await? {
                 if self.config.capture.copies(table.name())? {
                     table.deferred_copy().save(&mut changes);
                 }
             }
         }
-        // Last, so that it is remembered whatever else has become of the table.
         for copy in TableCopy::unfinished(&state)?.iter().filter(|copy| !copy.is_keyed()) {
             copy.postponed().save(&mut changes);
         }
         output.store(changes).await?;
-        self.source.mark_started();
+        self.source.runs.mark_started();
 
         let mut copies = TableCopy::unfinished(&output.stored().borrow())?;
         copies.retain(|copy| !copy.deferred);
@@ -292,7 +290,7 @@ impl Run<'_> {
                 holder.begin(None).await?;
                 let view: String = holder.value("pg_export_snapshot()").await?;
                 let tables = self.copier().tables(&session, Some(&view)).await?;
-                let state = output.stored().borrow().clone();
+                let state = output.state();
                 let copies = match CopyOnly::load(&state, self.status)? {
                     CopyOnly::Complete => return Ok(()),
                     CopyOnly::New => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use logwake_core::{
-    Error, ErrorKind, Finding, Preflight, Provenance, Result, SnapshotMode, Source, SourceContext, Status,
+    Finding, Preflight, Provenance, Result, Runs, SnapshotMode, Source, SourceContext, Status,
 };
 
 use crate::config::Config;
@@ -24,8 +24,7 @@ const DROP_ATTEMPTS: (usize, Duration) = (20, Duration::from_millis(100));
 /// The settings, and the little that one run passes to the next outside the checkpoint.
 pub struct PostgresSource {
     config: Config,
-    has_connected: AtomicBool,
-    has_started: AtomicBool,
+    pub(crate) runs: Runs,
     /// The latest run got hold of the slot, so no other instance was using it.
     pub(crate) has_claimed: AtomicBool,
     /// Transactions are sent whole, and not in segments, by a stream that starts before this.
@@ -34,33 +33,13 @@ pub struct PostgresSource {
 
 impl PostgresSource {
     pub fn new(config: Config) -> Self {
-        Self {
-            config,
-            has_connected: false.into(),
-            has_started: false.into(),
-            has_claimed: false.into(),
-            whole_until: 0.into(),
-        }
+        Self { runs: Runs::new(&config.capture), config, has_claimed: false.into(), whole_until: 0.into() }
     }
 
     fn target(&self) -> Result<Target> {
         let slot = &self.config.slot;
         let application = if slot.temporary { &slot.name } else { "logwake" };
-        self.config.connection.resolve(application, self.has_connected.load(Relaxed))
-    }
-
-    /// The mode `always` copies once for each start of the pipeline, not for each reconnection.
-    pub(crate) fn owes_copy(&self) -> bool {
-        self.config.capture.snapshot.mode == SnapshotMode::Always && !self.has_started()
-    }
-
-    /// Whether an earlier run has got as far as storing its start.
-    pub(crate) fn has_started(&self) -> bool {
-        self.has_started.load(Relaxed)
-    }
-
-    pub(crate) fn mark_started(&self) {
-        self.has_started.store(true, Relaxed);
+        self.config.connection.resolve(application, self.runs.has_connected())
     }
 
     pub(crate) fn send_whole_until(&self, lsn: Lsn) {
@@ -169,12 +148,7 @@ impl Source for PostgresSource {
             let session = Session::connect(&target).await?;
             Ok((Server::load(&session).await?, session))
         };
-        let Some(connected) = stop.run_until_cancelled(connect).await else { return Ok(()) };
-        // Someone who is watching a terminal wants to hear of a wrong address at once.
-        let is_impatient = config.slot.temporary && !target.has_connected;
-        let (server, session) = connected
-            .map_err(|error: Error| if is_impatient { error.with_kind(ErrorKind::Stop) } else { error })?;
-        self.has_connected.store(true, Relaxed);
+        let (server, session) = self.runs.connect(&stop, connect).await?;
         target.has_connected = true;
 
         let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
@@ -190,7 +164,7 @@ impl Source for PostgresSource {
     async fn close(&self, is_clean: bool) -> Result<()> {
         let slot = &self.config.slot;
         let drops_slot = slot.drop_on_stop && is_clean && self.has_claimed.load(Relaxed);
-        if !(drops_slot || slot.temporary && self.has_connected.load(Relaxed)) {
+        if !(drops_slot || slot.temporary && self.runs.has_connected()) {
             return Ok(());
         }
         let session = Session::connect(&self.target()?).await?;

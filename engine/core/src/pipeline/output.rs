@@ -59,6 +59,11 @@ impl Output {
         }
     }
 
+    /// The state that is on disk.
+    pub fn state(&self) -> State {
+        self.stored().borrow().clone()
+    }
+
     /// The state that is on disk, now and as it advances.
     pub fn stored(&self) -> watch::Receiver<State> {
         self.checkpoints.state()

@@ -27,6 +27,8 @@ use crate::{
 };
 
 const STATE_PREFIX: &str = "copy/";
+/// Apart from the progress, so that a copy which replaces an unfinished one cannot forget it.
+const KEYLESS_PREFIX: &str = "copy_was_keyless/";
 /// Chunks of wide rows are cut to about this, so that a reader can finish without waiting.
 const CHUNK_BYTES: u64 = 8 << 20;
 
@@ -47,6 +49,7 @@ pub struct TableCopy {
     /// The rest of the table must be copied from a view at the place where the stream then is.
     pub deferred: bool,
     /// Rows may have been sent without a key, whether or not the table has one now.
+    #[serde(skip)]
     pub was_keyless: bool,
 }
 
@@ -79,15 +82,23 @@ impl TableCopy {
     }
 
     pub fn unfinished(state: &State) -> Result<Vec<Self>> {
-        state.list(STATE_PREFIX)
+        let mut copies: Vec<Self> = state.list(STATE_PREFIX)?;
+        for copy in &mut copies {
+            copy.was_keyless = state.get(&copy.table.state_key(KEYLESS_PREFIX))?.unwrap_or(false);
+        }
+        Ok(copies)
     }
 
     pub fn save(&self, changes: &mut StateChanges) {
-        changes.set(self.state_key(), self);
+        changes.set(self.table.state_key(STATE_PREFIX), self);
+        if self.was_keyless {
+            changes.set(self.table.state_key(KEYLESS_PREFIX), &true);
+        }
     }
 
     pub fn finish(&self, changes: &mut StateChanges) {
-        changes.remove(self.state_key());
+        changes.remove(self.table.state_key(STATE_PREFIX));
+        changes.remove(self.table.state_key(KEYLESS_PREFIX));
     }
 
     /// Ends the copy of a table that is no longer there.
@@ -96,10 +107,6 @@ impl TableCopy {
             format!("table {} was dropped, renamed or left out before its copy was complete", self.table);
         status.report(&Finding::warning(cause, "remove its rows at the destination"));
         self.finish(changes);
-    }
-
-    fn state_key(&self) -> String {
-        self.table.state_key(STATE_PREFIX)
     }
 }
 
@@ -228,4 +235,25 @@ pub async fn copy(
     drop(schedule);
     let emitter = Emitter::new(jobs, limits.rows_per_second, output, status);
     try_join(try_join_all(reading), emitter.run(chunks)).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_replaces_a_keyless_one_remembers_it_until_it_is_finished() {
+        let (table, mut state) = (TableName::new("shop", "notes"), State::default());
+        let mut store = |step: &dyn Fn(&mut StateChanges)| {
+            let mut changes = StateChanges::default();
+            step(&mut changes);
+            state.apply(&changes);
+            TableCopy::unfinished(&state).unwrap().pop().map(|copy| copy.was_keyless)
+        };
+        let again = TableCopy::deferred(table, 1);
+        store(&|changes| TableCopy { was_keyless: true, ..again.clone() }.save(changes));
+        assert_eq!(store(&|changes| again.save(changes)), Some(true));
+        assert_eq!(store(&|changes| again.finish(changes)), None);
+        assert_eq!(store(&|changes| again.save(changes)), Some(false));
+    }
 }

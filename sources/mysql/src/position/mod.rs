@@ -7,7 +7,7 @@ mod tracker;
 
 use std::fmt;
 
-use logwake_core::{Error, Result, State, StateChanges};
+use logwake_core::{Result, State, StateChanges};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::gtid::{Domains, Gtid, GtidSet, Gtids};
@@ -140,10 +140,7 @@ impl Lineage {
     }
 
     pub fn load(state: &State) -> Result<Option<Self>> {
-        match state.get::<Self>(Self::KEY)? {
-            Some(Self { version, .. }) if version > VERSION => Err(Error::from_newer_version(version)),
-            lineage => Ok(lineage),
-        }
+        state.get_versioned(Self::KEY, VERSION)
     }
 
     pub fn save(&self, changes: &mut StateChanges) {

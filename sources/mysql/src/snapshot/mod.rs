@@ -75,7 +75,11 @@ impl View {
                     table.entry = Entry::Unknown("it was changed while the snapshot began".to_owned());
                 }
                 // With no log to even them out, readers must agree.
-                readers.truncate(if moment.is_exact || run.config.reads_log() { usize::MAX } else { 1 });
+                readers.truncate(if moment.is_exact || run.config.capture.reads_log() {
+                    usize::MAX
+                } else {
+                    1
+                });
                 return Ok(Self { moment, catalog, tables, keyless, readers });
             }
         }
@@ -97,7 +101,7 @@ impl View {
         let mut copies = run.config.capture.in_copy_order(copies, |copy| &copy.table)?;
         // MariaDB keeps a table's lock to the end of the transaction, and an ALTER that waits for
         // it hangs the application. So the view is given up after the tables that cannot do without.
-        let leaves_view = run.server.is_mariadb && run.config.reads_log();
+        let leaves_view = run.server.is_mariadb && run.config.capture.reads_log();
         let needs_view = |table: &TableName| !leaves_view || self.keyless.contains(table);
         copies.sort_by_key(|copy| !needs_view(&copy.table));
         for mut copy in copies {

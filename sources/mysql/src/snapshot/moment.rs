@@ -47,7 +47,7 @@ pub(super) struct Alignment<'a> {
 impl Alignment<'_> {
     pub async fn find(mut self) -> Result<Moment> {
         let mut moment = self.attempt().await?;
-        if !self.keyless.is_empty() && self.run.config.reads_log() {
+        if !self.keyless.is_empty() && self.run.config.capture.reads_log() {
             for _ in 1..TRIES_FOR_STILLNESS {
                 if !moment.is_exact {
                     moment = self.attempt().await?;
@@ -86,7 +86,7 @@ impl Alignment<'_> {
 
     async fn attempt(&mut self) -> Result<Moment> {
         let (from, xa_is_settled) = match self.committed().await {
-            Err(_) if !self.run.config.reads_log() => (Mark::default(), false),
+            Err(_) if !self.run.config.capture.reads_log() => (Mark::default(), false),
             from => (from?, self.wait_for_xa().await?),
         };
         for reader in self.readers.iter_mut() {
@@ -121,7 +121,7 @@ impl Alignment<'_> {
                 gtids: None,
             });
         }
-        if end.gtids.is_none() && !self.tables.is_empty() && self.run.config.reads_log() {
+        if end.gtids.is_none() && !self.tables.is_empty() && self.run.config.capture.reads_log() {
             self.wait_for_commits().await?;
         }
         Ok(end)
@@ -160,7 +160,7 @@ impl Alignment<'_> {
 
     /// MY8: their rows are before the mark, and the readers do not see them. False without the right to ask.
     async fn wait_for_xa(&mut self) -> Result<bool> {
-        if !self.run.config.reads_log() {
+        if !self.run.config.capture.reads_log() {
             return Ok(false);
         }
         self.wait_out("XA RECOVER", "a prepared XA transaction (see XA RECOVER)").await

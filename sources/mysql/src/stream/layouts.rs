@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use logwake_core::{Error, Finding, Table, TableName};
+use logwake_core::{Finding, Table, TableName};
 
 use super::Context;
 use super::cells::Conversion;
@@ -98,11 +98,7 @@ impl Layouts {
             .iter()
             .zip(&map.columns)
             .map(|(known, logged)| Conversion::of(&known.ty, logged));
-        // The log keeps this definition whatever is done to the table, so only a copy gets past it.
-        let refusal = |error: Error| {
-            Halt::NoSchema(name.clone(), format!("{}; {}", error.cause(), error.remedy().unwrap_or_default()))
-        };
-        Ok(Some((Arc::new(model(name, &definition).map_err(refusal)?), conversions.collect())))
+        Ok(Some((logged_model(name, &definition)?, conversions.collect())))
     }
 
     fn definition(&mut self, map: &TableMap, context: &Context<'_>) -> Result<Definition, Halt> {
@@ -129,4 +125,11 @@ impl Layouts {
         self.schema.set(name, Some(Entry::Known(Arc::new(logged.clone()))));
         Ok(logged)
     }
+}
+
+/// The log keeps a refused definition whatever is done to the table, so only a copy gets past it.
+pub(super) fn logged_model(name: &TableName, definition: &Definition) -> Result<Arc<Table>, Halt> {
+    model(name, definition).map(Arc::new).map_err(|error| {
+        Halt::NoSchema(name.clone(), format!("{}; {}", error.cause(), error.remedy().unwrap_or_default()))
+    })
 }

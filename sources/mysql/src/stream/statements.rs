@@ -1,14 +1,12 @@
 //! What the stream does about a logged statement.
 
-use std::sync::Arc;
-
 use logwake_core::snapshot::TableCopy;
 use logwake_core::{Event, EventKind, Finding, Operation, Result, TableName};
 
 use super::decoder::{Decoder, Sending};
 use super::held::Record;
+use super::layouts::logged_model;
 use crate::binlog::Query;
-use crate::decode::model;
 use crate::halt::Halt;
 use crate::inspect::{cascade_finding, label_findings};
 use crate::schema::{Announcer, Effect, Entry, SYSTEM_DATABASES};
@@ -111,7 +109,7 @@ impl Decoder<'_> {
                 "it is truncated while its schema is not known".to_owned(),
             ));
         };
-        let table = self.draft.batch.table_slot(&Arc::new(model(table, definition)?));
+        let table = self.draft.batch.table_slot(&logged_model(table, definition)?);
         self.push(sending, EventKind::Change { operation: Operation::Truncate, table }, position);
         Ok(())
     }

@@ -115,7 +115,7 @@ impl Pump<'_> {
             let mut take_batch = || std::mem::replace(&mut batch, Batch::new(data.clone()));
             match need {
                 Need::Describe(wire) => {
-                    let (oid, state) = (wire.oid, self.output.stored().borrow().clone());
+                    let (oid, state) = (wire.oid, self.output.state());
                     let mut relation = self.lookup.relation(wire, self.decoder.open_xid(), &state).await?;
                     if let (Some(relation), Some(deferred)) = (&mut relation, &self.deferred) {
                         relation.is_withheld = deferred.withholds(relation);
