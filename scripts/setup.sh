@@ -79,6 +79,7 @@ need_server() {
 
 need_postgres() { need_server "postgres-$1" "postgresql=$1" "${@:2}"; }
 need_mysql() { need_server "mysql-$1" "mysql-server=$1"; }
+need_mongodb() { need_server "mongodb-$1" "mongodb=$1"; }
 
 use_prebuilt_rocksdb() {
   local prefix=$CACHE/rocksdb-$ROCKSDB_VERSION
@@ -105,6 +106,6 @@ remove_scratch() {
     if [[ $(readlink "/proc/$pid/cwd") == "$SCRATCH"/* ]] && kill -QUIT "$pid"; then
       timeout 10 tail --pid "$pid" --sleep-interval 0.1 -f /dev/null || true
     fi
-  done < <(find "$SCRATCH" -name postmaster.pid -o -name mysqld.pid)
+  done < <(find "$SCRATCH" -name postmaster.pid -o -name mysqld.pid -o -name mongod.pid)
   rm -rf "$SCRATCH"
 }

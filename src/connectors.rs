@@ -11,7 +11,8 @@ pub(crate) struct SourceKind {
     pub name: &'static str,
     pub url_schemes: &'static [&'static str],
     pub debezium_class: &'static str,
-    pub debezium_settings: &'static [Setting],
+    /// Its own table first.
+    pub debezium_settings: &'static [&'static [Setting]],
     /// Reads the source of the pipeline with this id.
     pub read: fn(&Section<'_>, &str) -> Arc<dyn Source>,
 }
@@ -32,7 +33,10 @@ pub(crate) const SOURCES: &[SourceKind] = &[
         name: "postgres",
         url_schemes: &["postgres", "postgresql"],
         debezium_class: "io.debezium.connector.postgresql.PostgresConnector",
-        debezium_settings: logwake_postgres::DEBEZIUM_SETTINGS,
+        debezium_settings: &[
+            logwake_postgres::DEBEZIUM_SETTINGS,
+            logwake_core::config::debezium::SQL_SETTINGS,
+        ],
         read: |source, id| {
             Arc::new(logwake_postgres::PostgresSource::new(logwake_postgres::Config::read(source, id)))
         },
@@ -42,7 +46,7 @@ pub(crate) const SOURCES: &[SourceKind] = &[
         name: "mysql",
         url_schemes: &["mysql"],
         debezium_class: "io.debezium.connector.mysql.MySqlConnector",
-        debezium_settings: logwake_mysql::DEBEZIUM_SETTINGS,
+        debezium_settings: &[logwake_mysql::DEBEZIUM_SETTINGS, logwake_core::config::debezium::SQL_SETTINGS],
         read: |source, id| {
             Arc::new(logwake_mysql::MySqlSource::new(logwake_mysql::Config::read(source, id), "mysql"))
         },
@@ -52,10 +56,18 @@ pub(crate) const SOURCES: &[SourceKind] = &[
         name: "mariadb",
         url_schemes: &["mariadb"],
         debezium_class: "io.debezium.connector.mariadb.MariaDbConnector",
-        debezium_settings: logwake_mysql::DEBEZIUM_SETTINGS,
+        debezium_settings: &[logwake_mysql::DEBEZIUM_SETTINGS, logwake_core::config::debezium::SQL_SETTINGS],
         read: |source, id| {
             Arc::new(logwake_mysql::MySqlSource::new(logwake_mysql::Config::read(source, id), "mariadb"))
         },
+    },
+    #[cfg(feature = "mongodb")]
+    SourceKind {
+        name: "mongodb",
+        url_schemes: &["mongodb", "mongodb+srv"],
+        debezium_class: "io.debezium.connector.mongodb.MongoDbConnector",
+        debezium_settings: &[logwake_mongodb::DEBEZIUM_SETTINGS],
+        read: |source, _| Arc::new(logwake_mongodb::MongoSource::new(logwake_mongodb::Config::read(source))),
     },
 ];
 

@@ -18,6 +18,12 @@ pub(super) fn line(message: &Message<'_>) -> Option<String> {
         "t" => (style("TRUNCATE").magenta(), before),
         _ => (style("MESSAGE ").cyan(), &change["message"]),
     };
+    // A change to a document may have only its key, and what an update set.
+    let mut partial = serde_json::from_slice::<Value>(message.key.unwrap_or(b"null")).ok()?;
+    if let (Some(fields), Some(update)) = (partial.as_object_mut(), change["updateDescription"].as_object()) {
+        fields.extend(update.clone());
+    }
+    let row = if row.is_null() { &partial } else { row };
     let field = |(name, value): (&String, &Value)| {
         let label = style(format!("{}=", printable(name))).dim();
         match before.get(name).filter(|old| *old != value) {

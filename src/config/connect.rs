@@ -82,12 +82,9 @@ pub(super) fn value_of<'a>(properties: &'a Properties, key: &str) -> Option<&'a 
 pub(super) fn translate(properties: &Properties) -> Result<Definition> {
     let class = value_of(properties, CLASS).ok_or_else(|| Error::config(format!("{CLASS}: is required")))?;
     let source = source_of_class(class).map_err(|error| error.about(CLASS))?;
-    let mut tables = vec![
-        ENGINE_SETTINGS,
-        source.debezium_settings,
-        debezium::SQL_SETTINGS,
-        logwake_transforms::DEBEZIUM_SETTINGS,
-    ];
+    let mut tables = vec![ENGINE_SETTINGS];
+    tables.extend(source.debezium_settings);
+    tables.extend([debezium::CAPTURE_SETTINGS, logwake_transforms::DEBEZIUM_SETTINGS]);
     tables.extend(SINKS.iter().map(|sink| sink.debezium_settings));
 
     let findings = Findings::default();
@@ -100,9 +97,9 @@ pub(super) fn translate(properties: &Properties) -> Result<Definition> {
 
     let findings = findings.into_vec();
     let mut definition = Definition {
-        has_doubtful_source: findings
-            .iter()
-            .any(|found| found.is_problem() && found.cause.contains("database.")),
+        has_doubtful_source: findings.iter().any(|found| {
+            found.is_problem() && ["database.", "mongodb."].iter().any(|key| found.cause.contains(key))
+        }),
         sink_settings: tree.remove("sinks").unwrap_or_default(),
         findings,
         ..Definition::native(tree)

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use logwake_core::config::debezium::{CAPTURE_SETTINGS, SQL_SETTINGS};
+
 use super::connect::ENGINE_SETTINGS;
 use crate::connectors::{SINKS, SOURCES};
 
@@ -18,14 +20,17 @@ fn page() -> String {
     );
     let general = [("engine", ENGINE_SETTINGS), ("messages", logwake_transforms::DEBEZIUM_SETTINGS)];
     // MariaDB's connector has MySQL's settings.
-    let sources =
-        SOURCES.iter().filter(|kind| kind.name != "mariadb").map(|kind| (kind.name, kind.debezium_settings));
-    let sources = sources.chain([("all SQL databases", logwake_core::config::debezium::SQL_SETTINGS)]);
+    let sources = SOURCES
+        .iter()
+        .filter(|kind| kind.name != "mariadb")
+        .map(|kind| (kind.name, kind.debezium_settings[0]));
+    let sources = sources.chain([("all SQL databases", SQL_SETTINGS), ("all databases", CAPTURE_SETTINGS)]);
     let sinks = SINKS.iter().map(|kind| (kind.name, kind.debezium_settings));
     for (title, settings) in [general[0]]
         .into_iter()
         .chain(sources)
         .chain([general[1]])
+        .chain(logwake_transforms::TRANSFORMS.iter().copied())
         .chain(sinks)
         .filter(|(_, table)| !table.is_empty())
     {

@@ -9,6 +9,7 @@ mod disks;
 mod kafka;
 mod library;
 mod long;
+mod mongodb;
 mod mysql;
 mod postgres;
 mod recorded;

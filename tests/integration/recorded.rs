@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+const SQL_MARKER: [&str; 2] =
+    ["CREATE TABLE zz_marker (id varchar(40) PRIMARY KEY)", "INSERT INTO zz_marker VALUES ('start')"];
+
 /// Debezium's settings for the database, with `more` laid over them.
 pub fn connector(db: &impl Database, more: Value) -> App {
-    let mut config = json!({
-        "topic.prefix": "app", "database.hostname": "127.0.0.1", "database.user": "cdc", "database.password": PASSWORD,
-    });
+    let mut config = json!({ "topic.prefix": "app" });
     for settings in [db.debezium_settings(), more] {
         config.as_object_mut().unwrap().extend(settings.as_object().unwrap().clone());
     }
@@ -21,7 +22,7 @@ pub fn connector(db: &impl Database, more: Value) -> App {
 
 fn play_on_postgres(case: &Path) -> Vec<Message> {
     let db = Postgres::of_version(Postgres::DEFAULT_VERSION, "");
-    play(case, &db, |script| {
+    play(case, (&db, SQL_MARKER), |script| {
         let psql = format!("-Xq -v ON_ERROR_STOP=1 -U postgres -d shop -p {} -h", db.port);
         output_of(
             db.program("psql").args(psql.split(' ')).arg(db.path("")).stdin(fs::File::open(script).unwrap()),
@@ -31,27 +32,43 @@ fn play_on_postgres(case: &Path) -> Vec<Message> {
 
 fn play_on_mysql(case: &Path) -> Vec<Message> {
     let db = Flavor::MySql.with("--default-time-zone=+00:00 --server-id=1");
-    let mut messages = play(case, &db, |script| drop(db.sql(&fs::read_to_string(script).unwrap())));
+    let mut messages =
+        play(case, (&db, SQL_MARKER), |script| drop(db.sql(&fs::read_to_string(script).unwrap())));
     messages.retain(|message| !message.to_string().contains("zz_marker"));
     messages
 }
 
-fn play(case: &Path, db: &impl Database, run: impl Fn(&Path)) -> Vec<Message> {
-    let run = |script: &str| Some(case.join(script)).filter(|path| path.exists()).map(|path| run(&path));
+/// Each line of its scripts is one transaction's commands.
+fn play_on_mongodb(case: &Path) -> Vec<Message> {
+    let db = Mongo::start();
+    db.run(r#"{ "grantRolesToUser": "cdc", "roles": [{ "role": "readAnyDatabase", "db": "admin" }] }"#);
+    let marker = [
+        r#"[{ "create": "zz_marker" }]"#,
+        r#"[{ "insert": "zz_marker", "documents": [{ "_id": "start" }] }]"#,
+    ];
+    play(case, (&db, marker), |script| fs::read_to_string(script).unwrap().lines().for_each(db.client()))
+}
+
+fn play(case: &Path, (db, marker): (&impl Database, [&str; 2]), run: impl Fn(&Path)) -> Vec<Message> {
+    let run = |step: &str| {
+        let mut scripts =
+            ["sql", "jsonl"].map(|extension| case.join(step).with_extension(extension)).into_iter();
+        scripts.find(|path| path.exists()).map(|path| run(&path))
+    };
     // The recordings were made with this table, and with one change to it first, which they leave out.
-    db.sql("CREATE TABLE zz_marker (id varchar(40) PRIMARY KEY)");
-    run("setup.sql").unwrap();
+    db.client()(marker[0]);
+    run("setup").unwrap();
     let mut app = connector(db, fs::read_to_string(case.join("settings.json")).unwrap().parse().unwrap());
     let copied = app.start().catch_up(db).messages().len();
-    db.sql("INSERT INTO zz_marker VALUES ('start')");
-    let marker = copied..app.catch_up(db).messages().len();
-    run("changes.sql");
+    db.client()(marker[1]);
+    let marked = copied..app.catch_up(db).messages().len();
+    run("changes");
     app.catch_up(db).stop();
-    if run("while-stopped.sql").is_some() {
+    if run("while-stopped").is_some() {
         app.start().catch_up(db).stop();
     }
     let mut messages = app.messages();
-    messages.drain(marker);
+    messages.drain(marked);
     messages
 }
 
@@ -106,6 +123,11 @@ fn a_debezium_config_gives_debeziums_messages_from_postgres() {
 #[test]
 fn a_debezium_config_gives_debeziums_messages_from_mysql() {
     assert_plays_as_recorded("mysql", play_on_mysql);
+}
+
+#[test]
+fn a_debezium_config_gives_debeziums_messages_from_mongodb() {
+    assert_plays_as_recorded("mongodb", play_on_mongodb);
 }
 
 fn assert_plays_as_recorded(source: &str, play: fn(&Path) -> Vec<Message>) {

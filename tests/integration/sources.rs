@@ -1,4 +1,5 @@
-//! What every source of tables must do. Each test runs on PostgreSQL, MySQL and MariaDB.
+//! What every source of tables must do. Each test runs on PostgreSQL, MySQL and MariaDB, and unless it
+//! is about SQL on MongoDB.
 
 use std::collections::HashMap;
 use std::io::BufRead;
@@ -6,42 +7,51 @@ use std::time::Duration;
 
 use crate::support::*;
 
-macro_rules! on_each_source {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            use crate::support::{Flavor, Postgres};
-
+macro_rules! on_sources {
+    ($sources:tt: $($test:ident),* $(,)?) => {$(on_sources!($test on $sources);)*};
+    ($test:ident on [$($source:ident),*]) => {
+        mod $test {$(
             #[test]
-            fn postgres() {
-                super::$test(Postgres::start());
+            fn $source() {
+                super::$test(super::$source());
             }
-
-            #[test]
-            fn mysql() {
-                super::$test(Flavor::MySql.start());
-            }
-
-            #[test]
-            fn mariadb() {
-                super::$test(Flavor::MariaDb.start());
-            }
-        }
-    )*};
+        )*}
+    };
 }
 
-on_each_source!(
+fn postgres() -> Postgres {
+    Postgres::start()
+}
+
+fn mysql() -> MySql {
+    Flavor::MySql.start()
+}
+
+fn mariadb() -> MySql {
+    Flavor::MariaDb.start()
+}
+
+fn mongodb() -> Mongo {
+    Mongo::start()
+}
+
+on_sources!([postgres, mysql, mariadb, mongodb]:
     pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row,
     pg5_my4_a_table_renamed_before_its_turn_is_copied_under_its_new_name,
-    a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate,
-    a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate,
     pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream,
     each_snapshot_mode_copies_as_often_as_it_says,
     a_database_that_restarts_or_drops_the_connection_is_waited_for,
     kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id,
-    my1_a_clean_stop_inside_a_transaction_repeats_no_row,
+    my1_mo3_a_clean_stop_inside_a_transaction_repeats_no_row,
     pg17_my17_a_connection_that_falls_silent_is_replaced,
     heartbeats_are_sent_while_nothing_captured_changes,
     tail_prints_json_lines_into_a_pipe,
+);
+
+on_sources!([postgres, mysql, mariadb]:
+    a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate,
+    a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate,
+    a_heartbeat_runs_its_query,
 );
 
 fn pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row(db: impl Database) {
@@ -51,7 +61,7 @@ fn pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row(db: impl Databas
     app.start().wait_for_messages(2000).kill();
     // The two would deadlock.
     writer.stop();
-    db.sql("DELETE FROM items WHERE id % 10 = 0");
+    db.edit("items", Edit::Delete((0..ROWS).step_by(10).collect()));
     let writer = Writer::churn(&db, "items", ROWS);
     app.start().wait_for_messages(4000);
     db.cut_connections();
@@ -63,14 +73,15 @@ fn pg5_my4_a_killed_copy_resumes_by_key_and_leaves_no_stale_row(db: impl Databas
 
 fn pg5_my4_a_table_renamed_before_its_turn_is_copied_under_its_new_name<D: Database>(db: D) {
     let db = db.items(ROWS);
-    db.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1), (2)");
+    db.edit("later", Edit::Create);
+    db.fill("later", 1..=2, 8);
     let mut app = App::new(&db, SLOWLY);
     app.start().wait_for_messages(1);
-    db.sql("ALTER TABLE later RENAME TO renamed");
+    db.edit("later", Edit::RenameTo("renamed"));
     app.wait_for_log(&format!("rows of {}.renamed", D::NAMESPACE)).assert_has_table(&db, "renamed");
 }
 
-fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate<D: Database>(db: D) {
+fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate<D: Sql>(db: D) {
     db.sql("CREATE TABLE events (kind int, note text)");
     db.sql(&format!("INSERT INTO events SELECT n % 7, repeat('x', 200) FROM {}", db.numbers(1, ROWS)));
     if D::NAMESPACE == Postgres::NAMESPACE {
@@ -86,7 +97,7 @@ fn a_killed_copy_of_a_table_without_a_key_starts_over_behind_a_truncate<D: Datab
     app.assert_has_table(&db, "events");
 }
 
-fn a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate<D: Database>(db: D) {
+fn a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_truncate<D: Sql>(db: D) {
     db.sql("CREATE TABLE events (id int, note text)");
     db.sql(&format!("INSERT INTO events SELECT n, repeat('x', 200) FROM {}", db.numbers(1, ROWS)));
     if D::NAMESPACE == Postgres::NAMESPACE {
@@ -100,8 +111,8 @@ fn a_table_that_gains_a_key_after_its_copy_was_killed_starts_over_behind_a_trunc
 
 fn pg13_a_table_added_later_is_copied_at_an_exact_place_in_the_stream<D: Database>(db: D) {
     let db = db.items(1);
-    db.sql("CREATE TABLE added (id int PRIMARY KEY, note text)");
-    db.sql(&format!("INSERT INTO added SELECT n, 'x' FROM {}", db.numbers(1, 3000)));
+    db.edit("added", Edit::Create);
+    db.fill("added", 1..=3000, 8);
     let mut app = App::new(&db, "tables: [items]");
     app.start().catch_up(&db).stop();
     let writer = Writer::churn(&db, "added", 3000);
@@ -123,10 +134,10 @@ fn each_snapshot_mode_copies_as_often_as_it_says<D: Database>(db: D) {
         assert_eq!(app.reads(), expected, "{mode}");
         db.forget_pipeline();
     }
-    let query = format!("{}.items: SELECT * FROM items WHERE id = 2", D::NAMESPACE);
+    let query = format!("{}.items: '{}'", D::NAMESPACE, D::QUERY_FOR_ITEM_2);
     let mut app = App::new(&db, &format!("snapshot: {{ mode: initial_only, queries: {{ {query} }} }}"));
     assert_eq!([app.start().wait().code, app.start().wait().code], [0, 0]);
-    assert_eq!(app.messages().iter().map(|message| &message["key"]["id"]).collect::<Vec<_>>(), [2]);
+    assert_eq!(app.messages().iter().map(|message| &message["key"][D::KEY]).collect::<Vec<_>>(), [2]);
 }
 
 fn a_database_that_restarts_or_drops_the_connection_is_waited_for<D: Database>(db: D) {
@@ -134,7 +145,7 @@ fn a_database_that_restarts_or_drops_the_connection_is_waited_for<D: Database>(d
     let mut app = App::new(&db, "");
     app.start().catch_up(&db);
     for (round, end) in [D::stop, D::crash].into_iter().enumerate() {
-        db.sql(&format!("UPDATE items SET note = '{round}'"));
+        db.edit("items", Edit::Update(1..=10, &round.to_string()));
         end(&mut db);
         app.wait_for_state("retrying");
         assert_eq!([app.get("/healthz").0, app.get("/readyz").0], [200, 503]);
@@ -142,15 +153,15 @@ fn a_database_that_restarts_or_drops_the_connection_is_waited_for<D: Database>(d
         app.assert_has_table(&db, "items");
     }
     db.cut_connections();
-    db.sql("DELETE FROM items WHERE id > 5");
+    db.edit("items", Edit::Delete((6..=10).collect()));
     app.assert_has_table(&db, "items");
     assert_eq!(app.get("/readyz").0, 200);
 }
 
-fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id(db: impl Database) {
+fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id<D: Database>(db: D) {
     let db = db.items(2000);
     let writer = Writer::churn(&db, "items", 2000);
-    let (mut app, mut random) = (App::new(&db, ""), fastrand::Rng::with_seed(8));
+    let (mut app, mut random) = (App::new(&db, D::EXACT_ROWS), fastrand::Rng::with_seed(8));
     for _ in 0..size(8, 100) {
         app.start();
         std::thread::sleep(Duration::from_millis(random.u64(50..700)));
@@ -169,17 +180,16 @@ fn kills_under_load_lose_nothing_and_a_replayed_change_keeps_its_id(db: impl Dat
     }
 }
 
-fn my1_a_clean_stop_inside_a_transaction_repeats_no_row(db: impl Database) {
+fn my1_mo3_a_clean_stop_inside_a_transaction_repeats_no_row(db: impl Database) {
     let db = db.items(0);
-    let fill = format!("INSERT INTO items SELECT n, repeat('x', 500) FROM {}", db.numbers(1, 40_000));
-    assert_a_clean_stop_repeats_nothing(&db, &fill, 40_000);
+    assert_a_clean_stop_repeats_nothing(&db, || db.fill("items", 1..=40_000, 500), 40_000);
 }
 
 /// Stops a pipeline within the `count` messages of `transaction`, and starts it again.
-pub fn assert_a_clean_stop_repeats_nothing(db: &impl Database, transaction: &str, count: usize) {
+pub fn assert_a_clean_stop_repeats_nothing(db: &impl Database, transaction: impl FnOnce(), count: usize) {
     let mut app = App::new(db, "snapshot: { mode: no_data }").to(&["stdout"]);
     let mut stdout = app.start().catch_up(db).process().stdout();
-    db.sql(transaction);
+    transaction();
     stdout.fill_buf().unwrap();
     send_signal(&app.process().child, Signal::TERM);
     let before = stdout.lines().count();
@@ -207,25 +217,32 @@ fn pg17_my17_a_connection_that_falls_silent_is_replaced(db: impl Database) {
     app.assert_has_table(&db, "items");
 }
 
-fn heartbeats_are_sent_while_nothing_captured_changes<D: Database>(db: D) {
+fn heartbeats_are_sent_while_nothing_captured_changes(db: impl Database) {
+    let db = db.items(0);
+    let mut app = App::new(&db, "heartbeat: { interval: 100ms }");
+    app.start().wait_for_messages(3);
+    assert!(app.messages().iter().all(|message| message["topic"] == "__debezium-heartbeat.shop"));
+}
+
+fn a_heartbeat_runs_its_query(db: impl Sql) {
     let db = db.items(0);
     db.sql("CREATE TABLE beats (n int)");
     db.sql("GRANT INSERT ON beats TO cdc");
     let mut app =
         App::new(&db, "tables: [items], heartbeat: { interval: 100ms, query: INSERT INTO beats VALUES (1) }");
-    app.start().wait_for_messages(3);
+    app.start();
     db.wait_for("SELECT count(*) > 2 FROM beats");
-    assert!(app.messages().iter().all(|message| message["topic"] == "__debezium-heartbeat.shop"));
 }
 
-fn tail_prints_json_lines_into_a_pipe(db: impl Database) {
+fn tail_prints_json_lines_into_a_pipe<D: Database>(db: D) {
     let db = db.items(1);
-    db.sql("CREATE TABLE others (id int PRIMARY KEY)");
+    db.edit("others", Edit::Create);
     let mut process = Process::spawn(logwake().args(["tail", &db.url(), "--table", "items", "--snapshot"]));
     process.wait_for_log("streaming from");
-    db.sql("INSERT INTO others VALUES (1); INSERT INTO items VALUES (2, 'new')");
+    db.edit("others", Edit::Insert(1, "other"));
+    db.edit("items", Edit::Insert(2, "new"));
     let mut stdout = process.stdout().lines();
     let messages: Vec<Message> = stdout.by_ref().take(2).map(|line| line.unwrap().parse().unwrap()).collect();
-    assert_eq!(summary(&messages)[1], r#"c items {"id":2,"note":"new"}"#);
+    assert_eq!(summary(&messages)[1], format!(r#"c items {{"{}":2,"note":"new"}}"#, D::KEY));
     assert_eq!(process.end_with(Signal::INT).code, 0);
 }

@@ -1,19 +1,19 @@
 //! Decides which messages each event yields, and runs their compiled programs.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use logwake_core::calendar::now_nanos;
 use logwake_core::{
-    BadValue, Batch, Cell, Column, CopyMark, Encoder, Error, Event, EventKind, Finding, HeaderForm, Messages,
+    Batch, Cell, Column, CopyMark, Encoder, Error, Event, EventKind, Finding, HeaderForm, Messages,
     Operation, Plan, Provenance, Result, Route, Row, Table, TableName,
 };
 
+use crate::compiled::Compiled;
 use crate::envelope::{Envelope, MessageKind};
-use crate::json::{Counts, Input, Options, Program};
+use crate::json::{Counts, Input};
 use crate::layout::Layout;
-use crate::settings::{Converter, Format};
+use crate::settings::Format;
 
 /// One sink's way from changes to messages.
 #[derive(Clone)]
@@ -29,47 +29,19 @@ impl MessagePlan {
     }
 
     fn compile(&self, layout: &Layout) -> Result<Compiled> {
-        let compiled = self.compile_parts(layout);
-        compiled.map_err(|BadValue(why)| Error::stop(format!("{}: its schema holds {why}", layout.subject)))
+        Compiled::new(layout, &self.envelope.format, self.header_form)
     }
 
-    fn compile_parts(&self, layout: &Layout) -> Result<Compiled, BadValue> {
-        let format = &self.envelope.format;
-        let program = |node, converter: Converter, escape_astral| {
-            let options = Options { decimals_as_numbers: converter.decimals_as_numbers, escape_astral };
-            Program::compile(node, converter.schema, options)
+    fn compile_change(&self, table: &Table, kind: MessageKind, is_in_transaction: bool) -> Result<Compiled> {
+        let lay_out = || {
+            let mut layout = self.envelope.of_change(table, kind, is_in_transaction)?;
+            let unwrap = self.envelope.format.unwrap.as_ref().filter(|_| kind != MessageKind::Truncate);
+            let unwrapping = unwrap.map(|unwrap| unwrap.apply(&self.envelope, (table, kind), &mut layout));
+            Ok((unwrapping.transpose()?, layout))
         };
-        let mut route = Route {
-            topic: layout.topic.clone(),
-            subject: layout.subject.clone(),
-            keyed: layout.key.is_some(),
-            ..Route::default()
-        };
-        let mut headers = Vec::new();
-        for (name, node) in &layout.headers {
-            let header = match self.header_form {
-                HeaderForm::Json => Program::compile(node, false, Options::default()),
-                _ if format.json_headers => Program::compile(node, format.header_schemas, Options::default()),
-                HeaderForm::Configured => Program::compile_bare(node, Options::default()),
-            }?;
-            if let Some(value) = header.constant() {
-                route.constant_headers.push((name.clone(), value.to_vec()));
-            } else {
-                route.header_names.push(name.clone());
-                headers.push(header);
-            }
-        }
-        Ok(Compiled {
-            route: Arc::new(route),
-            key: layout.key.as_ref().map(|key| program(key, format.key, format.debezium)).transpose()?,
-            value: layout.value.as_ref().map(|value| program(value, format.value, false)).transpose()?,
-            headers,
-        })
-    }
-
-    fn compile_change(&self, table: &Table, kind: MessageKind) -> Result<Compiled> {
-        let layout = self.envelope.of_change(table, kind);
-        self.compile(&layout.map_err(|error| error.about(format_args!("table {}", table.name)))?)
+        let (unwrapping, layout) =
+            lay_out().map_err(|error: Error| error.about(format_args!("table {}", table.name)))?;
+        Ok(Compiled { unwrapping, ..self.compile(&layout)? })
     }
 }
 
@@ -86,7 +58,7 @@ impl Plan for MessagePlan {
     }
 
     fn route(&self, table: &Arc<Table>) -> Result<Arc<Route>> {
-        Ok(self.compile_change(table, MessageKind::Create)?.route)
+        Ok(self.compile_change(table, MessageKind::Create, true)?.route)
     }
 
     fn findings(&self, table: &Table) -> Vec<Finding> {
@@ -104,38 +76,12 @@ impl Plan for MessagePlan {
     }
 }
 
-struct Compiled {
-    route: Arc<Route>,
-    key: Option<Program>,
-    value: Option<Program>,
-    headers: Vec<Program>,
-}
-
-impl Compiled {
-    #[inline]
-    fn write(&self, input: &Input<'_>, messages: &mut Messages) -> Result<()> {
-        let run = |program: &Program, messages: &mut Messages| -> Result<Range<usize>> {
-            let buffer = messages.buffer();
-            let start = buffer.len();
-            program.run(input, buffer).map_err(|error| error.about(&self.route.subject))?;
-            Ok(start..buffer.len())
-        };
-        let key = self.key.as_ref().map(|key| run(key, messages)).transpose()?;
-        let value = self.value.as_ref().map(|value| run(value, messages)).transpose()?;
-        for header in &self.headers {
-            let value = run(header, messages)?;
-            messages.push_header(value);
-        }
-        messages.push(&self.route, key, value);
-        Ok(())
-    }
-}
-
 /// The programs of one table version, each compiled when it is first needed.
 struct TablePrograms {
     table: Arc<Table>,
     name: String,
-    by_kind: [Option<Box<Compiled>>; MessageKind::COUNT],
+    /// For a write by itself, and for one in a transaction.
+    by_kind: [[Option<Box<Compiled>>; 2]; MessageKind::COUNT],
 }
 
 impl TablePrograms {
@@ -207,7 +153,7 @@ impl MessageEncoder {
         }
         let envelope = &self.plan.envelope;
         let (before, after) = (event.before.map(|row| batch.row(row)), event.after.map(|row| batch.row(row)));
-        for &kind in kinds_of(operation, before.zip(after), table, envelope) {
+        for &kind in kinds_of(operation, (before, after), table, envelope) {
             let is_wanted = match kind.operation() {
                 Some(operation) => !envelope.format.skipped.contains(&operation),
                 None => envelope.format.tombstones && !envelope.format.skipped.contains(&Operation::Delete),
@@ -215,19 +161,20 @@ impl MessageEncoder {
             if !is_wanted {
                 continue;
             }
-            if envelope.format.transactions && kind.operation().is_some_and(|of| of != Operation::Read) {
+            let transaction = batch.transaction(event);
+            let is_counted = envelope.format.transactions && !transaction.is_implicit;
+            if is_counted && kind.operation().is_some_and(|of| of != Operation::Read) {
                 count(&mut self.counts, &programs.name);
             }
-            if event.delivered {
+            if event.delivered || envelope.format.unwrap.as_ref().is_some_and(|unwrap| unwrap.drops(kind)) {
                 continue;
             }
-            let compiled = match &mut programs.by_kind[kind as usize] {
+            let compiled = match &mut programs.by_kind[kind as usize][usize::from(is_counted)] {
                 Some(compiled) => compiled,
-                missing => missing.insert(Box::new(self.plan.compile_change(table, kind)?)),
+                missing => missing.insert(Box::new(self.plan.compile_change(table, kind, is_counted)?)),
             };
-            let transaction = batch.transaction(event);
             let input = Input { event, transaction, before, after, clock_nanos, counts: &self.counts };
-            compiled.write(&input, messages)?;
+            compiled.write(&input, &envelope.format, messages)?;
         }
         Ok(())
     }
@@ -249,7 +196,7 @@ impl MessageEncoder {
         let transaction = batch.transaction(event);
         let input =
             Input { event, transaction, before: None, after: None, clock_nanos, counts: &self.counts };
-        self.plan.compile(&layout)?.write(&input, messages)
+        self.plan.compile(&layout)?.write(&input, &envelope.format, messages)
     }
 
     fn encode_auxiliary(
@@ -290,6 +237,7 @@ impl MessageEncoder {
         let (transaction, after) = (batch.transaction(event), event.after.map(|row| batch.row(row)));
         compiled.write(
             &Input { event, transaction, before: None, after, clock_nanos, counts: &self.counts },
+            &envelope.format,
             messages,
         )
     }
@@ -298,12 +246,20 @@ impl MessageEncoder {
 #[inline]
 fn kinds_of(
     operation: Operation,
-    rows: Option<(Row<'_>, Row<'_>)>,
+    (before, after): (Option<Row<'_>>, Option<Row<'_>>),
     table: &Table,
     envelope: &Envelope,
 ) -> &'static [MessageKind] {
     use MessageKind as Kind;
-    let (before, after) = match (operation, rows) {
+    let (before, after) = match (operation, before.zip(after)) {
+        (Operation::Update, rows) if let Some(collection) = table.as_collection() => {
+            let is_replace = after.is_some_and(|row| row.cell(collection.update.cell) == Cell::Null);
+            return match (is_replace, rows) {
+                (true, _) => &[Kind::Replace],
+                (false, Some(_)) => &[Kind::Update],
+                (false, None) => &[Kind::UpdateWithoutOldRow],
+            };
+        }
         (Operation::Update, Some(rows)) => rows,
         (Operation::Update, None) => return &[Kind::UpdateWithoutOldRow],
         (Operation::Read, _) => return &[Kind::Read],

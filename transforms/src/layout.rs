@@ -5,6 +5,7 @@ use logwake_core::{Column, Value};
 use crate::representation::Representation;
 use crate::schema::{Kind, Schema};
 
+#[derive(Clone)]
 pub(crate) struct Layout {
     pub topic: String,
     /// What the message is about, for errors.
@@ -81,6 +82,8 @@ pub(crate) enum Meta {
     Clock(TimeUnit),
     CommitTime(TimeUnit),
     CopyMark,
+    /// It tells only the last row of a snapshot from the others.
+    LastCopyMark,
     Position,
     Row,
     Ordinal,
@@ -120,6 +123,20 @@ impl Node {
         self.schema.name = Some(name.into());
         self.schema.version = version;
         self
+    }
+
+    /// A field of a struct. That of a null struct is null.
+    pub fn field(&self, name: &str) -> Option<Self> {
+        match (&self.content, &self.schema.kind) {
+            (Content::Struct(fields), _) => {
+                fields.iter().find(|(own, _)| own == name).map(|(_, node)| node.clone())
+            }
+            (_, Kind::Struct(schemas)) => {
+                let (_, schema) = schemas.iter().find(|(own, _)| own == name)?;
+                Some(Self::new(schema.clone(), Content::Constant(Value::Null)))
+            }
+            _ => None,
+        }
     }
 
     /// Keeps the schema, and makes the value null unless `present`.

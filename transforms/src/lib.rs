@@ -4,6 +4,7 @@
 //! `json` compiles that tree into a flat program. All of this happens once for each table version
 //! and kind of message; `encoder` only runs the programs.
 
+mod compiled;
 mod debezium;
 mod encoder;
 mod envelope;
@@ -14,7 +15,8 @@ mod representation;
 mod schema;
 mod settings;
 pub mod steps;
+mod unwrap;
 
-pub use debezium::DEBEZIUM_SETTINGS;
+pub use debezium::{DEBEZIUM_SETTINGS, TRANSFORMS};
 pub use encoder::MessagePlan;
 pub use settings::Format;

@@ -3,7 +3,9 @@
 use logwake_core::config::Section;
 use logwake_core::{Operation, Type};
 
+use crate::json::{Dialect, Extended, Spelling};
 use crate::naming::{NameAdjustment, Topics};
+use crate::unwrap::Unwrap;
 
 const MAX_PLACEHOLDER_BYTES: usize = 1024;
 
@@ -64,6 +66,9 @@ pub struct Format {
     pub(crate) intervals_as_text: bool,
     pub(crate) maps_as_json_text: bool,
     pub(crate) opaque: OpaqueMode,
+    pub(crate) documents: Extended,
+    /// For the fields that an update set.
+    pub(crate) updates: Extended,
     /// Stands for a large value that an update left unchanged. Without one the field is left out.
     pub(crate) placeholder: Option<Vec<u8>>,
     pub(crate) tombstones: bool,
@@ -77,6 +82,7 @@ pub struct Format {
     pub(crate) header_schemas: bool,
     pub(crate) schema_names: NameAdjustment,
     pub(crate) field_names: NameAdjustment,
+    pub(crate) unwrap: Option<Unwrap>,
 }
 
 impl Format {
@@ -125,6 +131,7 @@ impl Format {
         } else {
             (DecimalMode::Text, TimeMode::Iso, OpaqueMode::Text)
         };
+        let (documents, updates) = document_styles(&format, debezium);
         Self {
             debezium,
             topics,
@@ -141,6 +148,8 @@ impl Format {
                 .unwrap_or(!debezium),
             maps_as_json_text: format.choice("maps", &[("map", false), ("json", true)]).unwrap_or(debezium),
             opaque: format.choice("unknown_types", &opaque).unwrap_or(default_opaque),
+            documents,
+            updates,
             // A schema has no way to say that a field is absent.
             placeholder: placeholder(&format)
                 .or_else(|| (debezium || value.schema).then(|| b"__debezium_unavailable_value".to_vec())),
@@ -155,6 +164,7 @@ impl Format {
             header_schemas: headers.flag("schema").unwrap_or(debezium),
             schema_names: NameAdjustment::read(&format, "schema_names"),
             field_names: NameAdjustment::read(&format, "field_names"),
+            unwrap: Unwrap::read(&format),
         }
     }
 
@@ -164,6 +174,19 @@ impl Format {
             Type::Array(item) => self.drops(item),
             other => *other == Type::Opaque && self.opaque == OpaqueMode::Drop,
         }
+    }
+}
+
+fn document_styles(format: &Section<'_>, debezium: bool) -> (Extended, Extended) {
+    let dialects = [("relaxed", Dialect::Relaxed), ("canonical", Dialect::Canonical)];
+    let style = |dialect, space_after_comma| {
+        let spelling = if debezium { Spelling::Java { space_after_comma } } else { Spelling::Compact };
+        Extended { dialect, spelling }
+    };
+    match format.choice("documents", &dialects) {
+        Some(dialect) => (style(dialect, false), style(dialect, false)),
+        None if debezium => (style(Dialect::Strict, false), style(Dialect::Relaxed, true)),
+        None => (style(Dialect::Relaxed, false), style(Dialect::Relaxed, false)),
     }
 }
 

@@ -72,6 +72,14 @@ pub struct Transaction {
     pub time: i64,
     /// The values of the source's [`Fact::OfTransaction`](crate::Fact::OfTransaction).
     pub facts: Vec<Value<'static>>,
+    /// It is one write by itself, with no `Begin` and no `Commit`.
+    pub is_implicit: bool,
+}
+
+impl Transaction {
+    pub fn new(id: String, time: i64, facts: Vec<Value<'static>>) -> Self {
+        Self { id, time, facts, is_implicit: false }
+    }
 }
 
 /// Where a row's cells start in its batch.

@@ -174,6 +174,11 @@ impl SnapshotSettings {
         }
     }
 
+    /// Each table as it was written, with its query.
+    pub fn queries(&self) -> &[(String, String)] {
+        &self.queries
+    }
+
     pub fn query_for(&self, table: &TableName) -> Option<&str> {
         let name = table.to_string();
         let found = self.queries.iter().find(|(table, _)| names_table(table, &name));

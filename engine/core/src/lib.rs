@@ -6,7 +6,9 @@ mod backoff;
 mod batch;
 pub mod calendar;
 mod capture;
+mod collection;
 pub mod config;
+pub mod document;
 mod error;
 mod finding;
 mod messages;
@@ -26,6 +28,7 @@ mod value;
 
 pub use batch::{Batch, Cell, CopyMark, Event, EventKind, Operation, Row, RowId, Transaction};
 pub use capture::{Capture, SnapshotMode, SnapshotSettings};
+pub use collection::Collection;
 pub use error::{Error, ErrorKind, Result};
 pub use finding::{Finding, Severity};
 pub use messages::{Encoder, HeaderForm, Message, Messages, Plan, Route};
@@ -42,4 +45,4 @@ pub use status::{CopyProgress, Phase, Status};
 pub use table::{
     BadValue, Column, ColumnDefault, DeclaredType, Table, TableName, TableStep, ValueEdit, ValueReader,
 };
-pub use value::{Interval, TextKind, Type, Value};
+pub use value::{DocumentKind, Interval, TextKind, Type, Value};

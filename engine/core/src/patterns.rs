@@ -28,6 +28,11 @@ impl Patterns {
         self.0.iter().map(|(entry, _)| entry.as_str())
     }
 
+    /// Each entry as a regular expression, without anchors or flags.
+    pub fn expressions(&self) -> impl Iterator<Item = String> {
+        self.entries().map(as_expression)
+    }
+
     /// The index of the first entry that matches.
     pub fn position(&self, name: &str) -> Result<Option<usize>> {
         for (index, (entry, regex)) in self.0.iter().enumerate() {
@@ -58,14 +63,16 @@ fn expression_of(entry: &str) -> Option<&str> {
     entry.strip_prefix('/')?.strip_suffix('/')
 }
 
+fn as_expression(entry: &str) -> String {
+    let of_name = || entry.split('*').map(fancy_regex::escape).collect::<Vec<_>>().join(".*");
+    expression_of(entry).map_or_else(of_name, str::to_owned)
+}
+
 fn compile(entry: &str) -> Result<Regex> {
     if entry.len() > MAX_PATTERN_BYTES {
         return Err(Error::config("a pattern is longer than the limit of 64 kB"));
     }
-    let expression = expression_of(entry).map_or_else(
-        || entry.split('*').map(fancy_regex::escape).collect::<Vec<_>>().join(".*"),
-        str::to_owned,
-    );
+    let expression = as_expression(entry);
     RegexBuilder::new(&format!("(?is)^(?:{expression})$"))
         .build()
         .map_err(|error| Error::config(format!("{entry} is not a regular expression: {error}")))

@@ -36,6 +36,8 @@ pub struct ProvenanceField {
 pub struct Provenance {
     /// The kind of source, such as `postgresql`.
     pub connector: &'static str,
+    /// Its tables are [collections](crate::Collection).
+    pub has_documents: bool,
     pub database: Fact,
     /// Orders changes for a consumer that may get a message late (invariant 4).
     pub sequence: Fact,

@@ -56,8 +56,19 @@ pub enum Type {
     FloatVector,
     SparseVector,
     Array(Box<Type>),
+    Document(DocumentKind),
     /// A type that logwake has no model for. Values are the source's own text.
     Opaque,
+}
+
+/// What a document of a collection's row is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DocumentKind {
+    Whole,
+    /// It has the one field `_id`.
+    Key,
+    /// It has `updatedFields`, `removedFields` and `truncatedArrays`, which name fields by dotted paths.
+    Update,
 }
 
 /// What a text value holds.
@@ -138,6 +149,8 @@ pub enum Value<'a> {
     /// Items of an array or a vector. An array of more dimensions holds arrays.
     Array(Vec<Value<'a>>),
     Map(Vec<(String, Option<String>)>),
+    /// A document in BSON.
+    Document(Cow<'a, [u8]>),
 }
 
 /// A span of time. Its parts do not convert into each other exactly.
@@ -180,6 +193,7 @@ impl Value<'_> {
             Self::SparseVector { dimensions, entries } => Value::SparseVector { dimensions, entries },
             Self::Array(items) => Value::Array(items.into_iter().map(Value::into_owned).collect()),
             Self::Map(entries) => Value::Map(entries),
+            Self::Document(bytes) => Value::Document(bytes.into_owned().into()),
         }
     }
 }

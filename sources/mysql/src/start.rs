@@ -93,7 +93,7 @@ impl Run<'_> {
         let (place, time) = (&view.moment.from.place, now_micros());
         let facts = Facts { file: &place.file, ..Facts::default() }.into_values();
         let transaction =
-            batch.transaction_slot(&Arc::new(Transaction { id: format!("copy-{time}"), time, facts }));
+            batch.transaction_slot(&Arc::new(Transaction::new(format!("copy-{time}"), time, facts)));
         let defaults =
             (self.server.variable("character_set_server"), self.server.variable("collation_server"));
         for (change, ordinal) in

@@ -151,5 +151,6 @@ fn pg9_a_logical_message_in_a_rolled_back_savepoint_of_a_large_transaction_is_no
 fn a_clean_stop_inside_a_transaction_repeats_no_logical_message() {
     let emit =
         "SELECT count(pg_logical_emit_message(true, 'p', repeat('x', 500))) FROM generate_series(1, 40000)";
-    crate::sources::assert_a_clean_stop_repeats_nothing(&Postgres::start().items(0), emit, 40_000);
+    let db = Postgres::start().items(0);
+    crate::sources::assert_a_clean_stop_repeats_nothing(&db, || drop(db.sql(emit)), 40_000);
 }

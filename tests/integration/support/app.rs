@@ -10,7 +10,8 @@ use std::thread::JoinHandle;
 use tempfile::TempDir;
 
 use super::{
-    Database, Message, PASSWORD, Postgres, Signal, free_port, http_get, lines_of, send_signal, wait_until,
+    Database, Message, PASSWORD, Postgres, Signal, Sql, free_port, http_get, lines_of, send_signal,
+    wait_until,
 };
 
 /// The binary, in a shell that lets it outlive a limit on the size of files.

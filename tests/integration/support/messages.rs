@@ -19,9 +19,13 @@ pub fn summary(messages: &[Message]) -> Vec<String> {
     let line = |value: &Value| {
         let row = [&value["after"], &value["before"]].into_iter().find(|row| !row.is_null());
         let row = row.map(|row| format!(" {row}")).unwrap_or_default();
-        Some(format!("{} {}{row}", value["op"].as_str()?, value["source"]["table"].as_str()?))
+        Some(format!("{} {}{row}", value["op"].as_str()?, table_of(value)?))
     };
     messages.iter().filter_map(|message| line(&message["value"])).collect()
+}
+
+fn table_of(value: &Value) -> Option<&str> {
+    value["source"]["table"].as_str().or(value["source"]["collection"].as_str())
 }
 
 /// Applies a table's messages in order, and fails unless that gives the table as it is now.
@@ -31,8 +35,10 @@ pub fn assert_replays_to(messages: &[Message], db: &impl Database, table: &str) 
     for (index, message) in messages.iter().enumerate() {
         let (key, value) = (&message["key"], &message["value"]);
         let key = if key.is_null() { index.to_string() } else { key.to_string() };
-        match value["op"].as_str().filter(|_| value["source"]["table"] == table) {
+        match value["op"].as_str().filter(|_| table_of(value) == Some(table)) {
             None => {}
+            // MongoDB looked for the document when it was gone.
+            Some("u") if value["after"].is_null() => {}
             Some("t") => rows.clear(),
             Some("d") => drop(rows.remove(&key)),
             // A field that an update leaves out is unchanged.

@@ -1,6 +1,7 @@
 //! A throwaway MySQL or MariaDB server.
 
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::{LazyLock, OnceLock};
@@ -11,7 +12,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::{App, Database, PASSWORD, Signal, as_server_user, free_port, output_of, send_signal, wait_until};
+use super::database::fill_by_sql;
+use super::{
+    App, Database, PASSWORD, Signal, Sql, as_server_user, free_port, output_of, send_signal, wait_until,
+};
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -196,26 +200,10 @@ impl MySql {
     }
 }
 
-impl Database for MySql {
-    const NAMESPACE: &str = "shop";
-
-    fn url(&self) -> String {
-        self.url_as("cdc")
-    }
-
-    fn debezium_settings(&self) -> Value {
-        let class = if self.is_mariadb() { "mariadb.MariaDbConnector" } else { "mysql.MySqlConnector" };
-        json!({ "connector.class": format!("io.debezium.connector.{class}"), "database.port": self.port })
-    }
-
+impl Sql for MySql {
     #[track_caller]
     fn sql(&self, script: &str) -> Vec<String> {
         self.connect().run(script).into_iter().map(|mut row| row.swap_remove(0)).collect()
-    }
-
-    fn client(&self) -> Box<dyn FnMut(&str) + Send> {
-        let mut client = self.connect();
-        Box::new(move |script| drop(client.run(&format!("BEGIN; {script}; COMMIT"))))
     }
 
     fn numbers(&self, first: u32, last: u32) -> String {
@@ -227,6 +215,29 @@ impl Database for MySql {
         format!(
             "(SELECT {first} + (a.i - 1) * 1000 + b.i - 1 AS n FROM {blocks} a STRAIGHT_JOIN {thousand} b HAVING n <= {last}) numbers"
         )
+    }
+}
+
+impl Database for MySql {
+    const NAMESPACE: &str = "shop";
+
+    fn url(&self) -> String {
+        self.url_as("cdc")
+    }
+
+    fn debezium_settings(&self) -> Value {
+        let class = if self.is_mariadb() { "mariadb.MariaDbConnector" } else { "mysql.MySqlConnector" };
+        json!({ "connector.class": format!("io.debezium.connector.{class}"), "database.hostname": "127.0.0.1", "database.port": self.port,
+ "database.user": "cdc", "database.password": PASSWORD })
+    }
+
+    fn client(&self) -> Box<dyn FnMut(&str) + Send> {
+        let mut client = self.connect();
+        Box::new(move |script| drop(client.run(&format!("BEGIN; {script}; COMMIT"))))
+    }
+
+    fn fill(&self, table: &str, ids: RangeInclusive<u32>, width: usize) {
+        fill_by_sql(self, table, ids, width);
     }
 
     fn rows(&self, table: &str) -> Vec<Value> {

@@ -1,6 +1,7 @@
 //! A throwaway PostgreSQL server.
 
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
@@ -8,7 +9,10 @@ use postgres::{Client, NoTls, SimpleQueryMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{App, Database, PASSWORD, Signal, as_server_user, free_port, output_of, send_signal, wait_until};
+use super::database::fill_by_sql;
+use super::{
+    App, Database, PASSWORD, Signal, Sql, as_server_user, free_port, output_of, send_signal, wait_until,
+};
 
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'\nwal_level = logical\nfsync = off\nshared_buffers = 32MB\n\
     timezone = UTC\npassword_encryption = scram-sha-256\nautovacuum = off\nwal_writer_delay = 20ms\n";
@@ -127,13 +131,7 @@ impl Postgres {
     }
 }
 
-impl Database for Postgres {
-    const NAMESPACE: &str = "public";
-
-    fn url(&self) -> String {
-        self.url_as("cdc")
-    }
-
+impl Sql for Postgres {
     /// As one transaction.
     #[track_caller]
     fn sql(&self, script: &str) -> Vec<String> {
@@ -142,6 +140,18 @@ impl Database for Postgres {
             _ => None,
         };
         self.connect().simple_query(script).unwrap().into_iter().filter_map(first).collect()
+    }
+
+    fn numbers(&self, first: u32, last: u32) -> String {
+        format!("generate_series({first}, {last}) n")
+    }
+}
+
+impl Database for Postgres {
+    const NAMESPACE: &str = "public";
+
+    fn url(&self) -> String {
+        self.url_as("cdc")
     }
 
     fn launch(&mut self) {
@@ -165,7 +175,8 @@ impl Database for Postgres {
 
     fn debezium_settings(&self) -> Value {
         let class = "io.debezium.connector.postgresql.PostgresConnector";
-        json!({ "connector.class": class, "database.port": self.port, "database.dbname": "shop" })
+        json!({ "connector.class": class, "database.hostname": "127.0.0.1", "database.port": self.port,
+ "database.user": "cdc", "database.password": PASSWORD, "database.dbname": "shop" })
     }
 
     fn client(&self) -> Box<dyn FnMut(&str) + Send> {
@@ -173,8 +184,8 @@ impl Database for Postgres {
         Box::new(move |script| client.batch_execute(script).unwrap())
     }
 
-    fn numbers(&self, first: u32, last: u32) -> String {
-        format!("generate_series({first}, {last}) n")
+    fn fill(&self, table: &str, ids: RangeInclusive<u32>, width: usize) {
+        fill_by_sql(self, table, ids, width);
     }
 
     fn rows(&self, table: &str) -> Vec<Value> {

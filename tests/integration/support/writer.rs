@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::Database;
+use super::{Database, Edit};
 
 pub struct Writer {
     is_stopped: Arc<AtomicBool>,
@@ -14,19 +14,17 @@ pub struct Writer {
 
 impl Writer {
     /// Inserts, updates, deletes and moves rows of `table (id, note)` with ids up to `rows`.
-    pub fn churn(db: &impl Database, table: &'static str, rows: u32) -> Self {
+    pub fn churn<D: Database>(db: &D, table: &'static str, rows: u32) -> Self {
+        let script = D::script as fn(&str, &[Edit<'_>]) -> String;
         Self::start(db, move |random| {
-            let (id, other, note) = (random.u32(1..=rows), random.u32(1..=rows), random.u32(..));
-            match random.u8(..4) {
-                0 => format!(
-                    "DELETE FROM {table} WHERE id = {id}; INSERT INTO {table} VALUES ({id}, '{note}')"
-                ),
-                1 => format!("UPDATE {table} SET note = '{note}' WHERE id = {id}"),
-                2 => format!("DELETE FROM {table} WHERE id = {id}"),
-                _ => format!(
-                    "DELETE FROM {table} WHERE id = {other}; UPDATE {table} SET id = {other} WHERE id = {id}"
-                ),
-            }
+            let (id, other, note) = (random.u32(1..=rows), random.u32(1..=rows), random.u32(..).to_string());
+            let edits = match random.u8(..4) {
+                0 => vec![Edit::Delete(vec![id]), Edit::Insert(id, &note)],
+                1 => vec![Edit::Update(id..=id, &note)],
+                2 => vec![Edit::Delete(vec![id])],
+                _ => vec![Edit::Delete(vec![other]), Edit::Move(id, other)],
+            };
+            script(table, &edits)
         })
     }
 

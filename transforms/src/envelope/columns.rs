@@ -102,7 +102,7 @@ fn default_of(column: &Column, representation: &Representation, format: &Format)
         Type::Text(TextKind::Characters { .. } | TextKind::Enum(_) | TextKind::Set(_) | TextKind::Xml) => {
             Value::text("")
         }
-        Type::Text(_) | Type::ZonedTime | Type::Map | Type::Array(_) | Type::Opaque => {
+        Type::Text(_) | Type::ZonedTime | Type::Map | Type::Array(_) | Type::Document(_) | Type::Opaque => {
             return None;
         }
         Type::Point | Type::Geometry | Type::Geography => return None,
@@ -146,6 +146,7 @@ fn zero_of(ty: &Type) -> Value<'static> {
         Type::Timestamp { .. } | Type::ZonedTimestamp { .. } => Value::Timestamp { days: 0, micros: 0 },
         Type::Interval => Value::Interval(Interval::default()),
         Type::Map => Value::Map(Vec::new()),
+        Type::Document(_) => Value::Null,
         Type::Point => Value::Point { x: 0.0, y: 0.0, srid: None },
         Type::Geometry | Type::Geography => {
             Value::Geometry { wkb: EMPTY_GEOMETRY_COLLECTION.into(), srid: None }

@@ -2,6 +2,7 @@
 
 mod auxiliary;
 mod columns;
+mod document;
 mod schema_change;
 mod types;
 
@@ -26,6 +27,8 @@ pub(crate) enum MessageKind {
     Create,
     Update,
     UpdateWithoutOldRow,
+    /// An update that gives a whole document, and no description of what changed.
+    Replace,
     Delete,
     Tombstone,
     Truncate,
@@ -43,11 +46,23 @@ impl MessageKind {
         match self {
             Self::Read => Some(Operation::Read),
             Self::Create | Self::NewKeyCreate => Some(Operation::Create),
-            Self::Update | Self::UpdateWithoutOldRow => Some(Operation::Update),
+            Self::Update | Self::UpdateWithoutOldRow | Self::Replace => Some(Operation::Update),
             Self::Delete | Self::OldKeyDelete => Some(Operation::Delete),
             Self::Truncate => Some(Operation::Truncate),
             Self::Tombstone | Self::OldKeyTombstone => None,
         }
+    }
+
+    /// Whether the event may have that row.
+    fn has_row(self, side: Side) -> bool {
+        match side {
+            Side::Before => matches!(self, Self::Update | Self::Replace | Self::Delete | Self::OldKeyDelete),
+            Side::After => !matches!(self.operation(), None | Some(Operation::Delete | Operation::Truncate)),
+        }
+    }
+
+    fn describes_update(self) -> bool {
+        matches!(self, Self::Update | Self::UpdateWithoutOldRow)
     }
 
     /// Which of its change's messages this is (invariant 3).
@@ -73,40 +88,36 @@ impl Envelope {
         table.identity.as_ref().filter(|_| !self.format.debezium).unwrap_or(&table.key)
     }
 
-    pub fn of_change(&self, table: &Table, kind: MessageKind) -> Result<Layout> {
+    pub fn of_change(&self, table: &Table, kind: MessageKind, is_in_transaction: bool) -> Result<Layout> {
         let topic = self.format.topics.of_table(&table.name);
         let schema_name = |suffix: &str| format!("{}.{suffix}", self.format.schema_names.of_schema(&topic));
         let key = |side| -> Result<Option<Node>> {
             let columns = self.key_columns(table);
-            let key = columns::row(columns, side, Place::Key, &self.format)?.named(schema_name("Key"), None);
-            Ok((!columns.is_empty()).then_some(key))
+            let key = match table.as_collection() {
+                Some(collection) => self.document_key(&collection, side),
+                None => columns::row(columns, side, Place::Key, &self.format)?,
+            };
+            Ok((!columns.is_empty()).then(|| key.named(schema_name("Key"), None)))
         };
         let row = |side| -> Result<Node> {
             let is_new = side == Side::After && kind != MessageKind::Read;
-            let row = columns::row(
-                &table.columns,
-                side,
-                if is_new { Place::NewValue } else { Place::Value },
-                &self.format,
-            )?;
-            Ok(row.optional().named(schema_name("Value"), None))
+            let place = if is_new { Place::NewValue } else { Place::Value };
+            let row = columns::row(&table.columns, side, place, &self.format)?;
+            Ok(row.optional().named(schema_name("Value"), None).only_if(kind.has_row(side)))
         };
-
         let value = kind.operation().map(|operation| -> Result<Node> {
-            let has_before = operation == Operation::Delete || kind == MessageKind::Update;
-            let has_after = !matches!(operation, Operation::Delete | Operation::Truncate);
+            let subject = (table.name.namespace.as_str(), Some(table.name.name.as_str()));
+            let is_in_transaction = is_in_transaction && operation != Operation::Read;
+            if let Some(collection) = table.as_collection() {
+                let value = self.document_value((&collection, subject), (kind, operation), is_in_transaction);
+                return Ok(value.named(schema_name("Envelope"), None));
+            }
             let clock = |unit| Node::meta(Kind::Int64, Meta::Clock(unit)).optional();
             let fields = [
-                ("before", row(Side::Before)?.only_if(has_before)),
-                ("after", row(Side::After)?.only_if(has_after)),
-                (
-                    "source",
-                    self.source(
-                        (&table.name.namespace, Some(&table.name.name)),
-                        operation == Operation::Read,
-                    ),
-                ),
-                ("transaction", self.transaction(operation != Operation::Read)),
+                ("before", row(Side::Before)?),
+                ("after", row(Side::After)?),
+                ("source", self.source(subject, operation == Operation::Read)),
+                ("transaction", self.transaction(is_in_transaction)),
                 ("op", Node::text(operation.code())),
                 ("ts_ms", clock(TimeUnit::Millis)),
                 ("ts_us", clock(TimeUnit::Micros)),
@@ -114,7 +125,6 @@ impl Envelope {
             ];
             Ok(Node::structure(fields).named(schema_name("Envelope"), Some(2)))
         });
-
         let other_key = match kind {
             MessageKind::OldKeyDelete | MessageKind::OldKeyTombstone => {
                 key(Side::After)?.map(|key| ("__debezium.newkey".to_owned(), key))
@@ -141,8 +151,13 @@ impl Envelope {
         let text_fact = |fact| Node::new(Schema::of(Kind::Text), content_of(fact, table));
         let mut mark = Schema::of(Kind::Text).optional().named("io.debezium.data.Enum");
         mark.default = Some((Representation::Plain, Value::text("false")));
-        let mark_content =
-            if is_copied { Content::Meta(Meta::CopyMark) } else { Content::Constant(Value::text("false")) };
+        let mark_content = match is_copied {
+            true if self.format.debezium && self.provenance.has_documents => {
+                Content::Meta(Meta::LastCopyMark)
+            }
+            true => Content::Meta(Meta::CopyMark),
+            false => Content::Constant(Value::text("false")),
+        };
         let common = [
             ("version", Node::text(VERSION)),
             ("connector", Node::text(self.provenance.connector)),
@@ -163,7 +178,8 @@ impl Envelope {
             let schema = Schema { optional: field.optional, ..Schema::of(kind) };
             (field.name, Node::new(schema, content_of(&field.fact, table)))
         });
-        let name = format!("io.debezium.connector.{}.Source", self.provenance.connector);
+        let package = if self.provenance.has_documents { "mongo" } else { self.provenance.connector };
+        let name = format!("io.debezium.connector.{package}.Source");
         Node::structure(common.into_iter().chain(own)).named(name, Some(1))
     }
 

@@ -2,8 +2,9 @@
 
 use logwake_core::{TextKind, Type};
 
+use crate::json::Extended;
 use crate::layout::TimeUnit;
-use crate::representation::{Iso, Representation};
+use crate::representation::{DocumentForm, Iso, Representation};
 use crate::schema::{Kind, Schema};
 use crate::settings::{BinaryMode, DecimalMode, Format, OpaqueMode, TimeMode};
 
@@ -11,7 +12,7 @@ const CONNECT: &str = "org.apache.kafka.connect.data";
 const DATA: &str = "io.debezium.data";
 const TIME: &str = "io.debezium.time";
 
-type Described = (Schema, Representation);
+pub(super) type Described = (Schema, Representation);
 
 fn named(kind: Kind, package: &str, name: &str) -> Schema {
     Schema::of(kind).named(format!("{package}.{name}"))
@@ -73,9 +74,16 @@ pub(super) fn describe(ty: &Type, format: &Format) -> Described {
             schema.optional = !(format.debezium && is_required);
             (Schema::array_of(schema), representation)
         }
+        Type::Document(_) => document(format.documents, None, format.debezium || format.value.schema),
         Type::Opaque if format.opaque == OpaqueMode::Text => plain(Schema::of(Kind::Text)),
         Type::Opaque => binary(format.binary),
     }
+}
+
+/// No schema fits every document, so a message with one holds the document as text.
+pub(super) fn document(style: Extended, part: Option<&'static str>, is_text: bool) -> Described {
+    let form = if is_text { DocumentForm::Text(style, part) } else { DocumentForm::Nested(style, part) };
+    (named(Kind::Text, DATA, "Json"), Representation::Document(form))
 }
 
 fn decimal(precision: Option<u32>, scale: Option<i32>, format: &Format) -> Described {

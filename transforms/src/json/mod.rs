@@ -1,8 +1,12 @@
 //! JSON as Kafka Connect's `JsonConverter` writes it.
 
+mod extended;
+#[cfg(test)]
+mod extended_tests;
 mod program;
 mod schema;
 mod writer;
 
+pub(crate) use extended::{Dialect, Extended, Spelling, write_decimal};
 pub(crate) use program::{Counts, Input, Program};
 pub(crate) use writer::{JsonWriter, Options};

@@ -9,7 +9,7 @@ use super::schema::{write_placeholder, write_schema};
 use super::{JsonWriter, Options};
 use crate::layout::{ColumnLeaf, Content, Fallback, Lack, Meta, Node, Side, TimeUnit};
 use crate::representation::Representation;
-use crate::schema::Schema;
+use crate::schema::{Kind, Schema};
 
 /// The messages of the current transaction so far.
 #[derive(Default)]
@@ -34,6 +34,8 @@ pub(crate) struct Program {
     /// The constant bytes after the last step.
     end: Vec<u8>,
     options: Options,
+    /// A string is written as its own text.
+    is_bare: bool,
 }
 
 struct Step {
@@ -100,13 +102,21 @@ impl Program {
         match &node.content {
             Content::Constant(Value::Text(text)) => program.writer().raw(text.as_bytes()),
             Content::Joined(parts) => program.add_text(parts),
+            Content::Meta(_) | Content::Column(_) if matches!(node.schema.kind, Kind::Text) => {
+                program.add(node, 0)?;
+                program.is_bare = true;
+            }
             _ => program.add(node, 0)?,
         }
         Ok(program)
     }
 
+    pub fn of_constant(output: Vec<u8>) -> Self {
+        Self { end: output, ..Self::empty(Options::default()) }
+    }
+
     fn empty(options: Options) -> Self {
-        Self { steps: Vec::new(), end: Vec::new(), options }
+        Self { steps: Vec::new(), end: Vec::new(), options, is_bare: false }
     }
 
     /// The output, if it is the same for every event.
@@ -229,9 +239,14 @@ impl Program {
 
     /// Appends the JSON for one event.
     pub fn run(&self, input: &Input<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let mut out = JsonWriter::new(out, self.options);
-        run_steps(&self.steps, input, self.options, &mut out)?;
-        out.raw(&self.end);
+        let start = out.len();
+        run_steps(&self.steps, input, self.options, &mut JsonWriter::new(out, self.options))?;
+        out.extend_from_slice(&self.end);
+        if self.is_bare
+            && let Ok(text) = serde_json::from_slice::<String>(&out[start..])
+        {
+            out.splice(start.., text.into_bytes());
+        }
         Ok(())
     }
 }
@@ -359,6 +374,9 @@ fn write_meta(meta: Meta, input: &Input<'_>, out: &mut JsonWriter<'_>) {
             Value::Text(text) => return out.text(text),
             _ => return out.null(),
         },
+        Meta::LastCopyMark => {
+            return out.text(if input.event.copy_mark == CopyMark::Last { "last" } else { "true" });
+        }
         Meta::CopyMark => {
             return out.raw(match input.event.copy_mark {
                 CopyMark::NotCopied => b"\"false\"",

@@ -105,6 +105,15 @@ impl<'a> JsonWriter<'a> {
         self.out.push(b'"');
     }
 
+    /// A string of the JSON that `write` appends.
+    pub fn json_as_text<T>(&mut self, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let start = self.out.len();
+        let outcome = write(self.out);
+        let json = self.out.split_off(start);
+        self.unescaped_text(|out| escape(&json, out));
+        outcome
+    }
+
     /// The inside of a string.
     #[inline]
     pub fn text_content(&mut self, text: &str) {

@@ -1,12 +1,14 @@
 //! The forms that a logical value can take in a message.
 
 mod decimal;
+mod document;
 mod temporal;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
 use logwake_core::{BadValue, Value};
 
+pub(crate) use self::document::DocumentForm;
 pub(crate) use self::temporal::Iso;
 use crate::json::JsonWriter;
 use crate::layout::TimeUnit;
@@ -39,6 +41,7 @@ pub(crate) enum Representation {
     Iso(Iso),
     /// A map as a string of JSON.
     JsonText,
+    Document(DocumentForm),
 }
 
 impl Representation {
@@ -78,12 +81,14 @@ impl Representation {
                 decimal::write(itoa::Buffer::new().format(*number), self, out)?
             }
             (Value::UInt(number), _) => out.raw(itoa::Buffer::new().format(*number).as_bytes()),
+            (Value::Document(bytes), Self::Document(form)) => form.write(bytes, out)?,
             (Value::Duration(micros), _) => temporal::write_duration(*micros, self, out),
             (Value::InvalidDate(text), Self::Iso(Iso { ends_in_z: true, .. })) => {
                 out.text(&format!("{text}Z"))
             }
             (Value::InvalidDate(text), _) => out.text(text),
             (Value::Bytes(bytes), Self::Binary(mode)) => binary(bytes, *mode, out),
+            (Value::Bytes(bytes), _) => out.bytes(bytes),
             (Value::Bits(bits), Self::OneBit) => out.boolean(bits.ends_with('1')),
             (Value::Bits(bits), Self::BitBytes { keeps_zeros: true }) => out.bytes(&bit_bytes(bits)),
             (Value::Bits(bits), Self::BitBytes { .. }) => out.bytes(&bit_bytes(bits.trim_start_matches('0'))),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use logwake_core::config::suggestion;
 use logwake_core::{Finding, Patterns, Table};
 
+use super::fields;
+
 /// A misspelt name would let through what was to be hidden.
 pub(super) fn unmatched(columns: &Patterns, tables: &[Arc<Table>]) -> Vec<Finding> {
     let names = tables
@@ -34,4 +36,20 @@ pub(super) fn unlogged_key(table: &Table, rekeyed: &Table, strict: bool) -> Opti
         "have the source log whole old rows; in PostgreSQL, ALTER TABLE … REPLICA IDENTITY FULL",
     );
     Some(if strict { finding } else { finding.into_warning() })
+}
+
+/// Only a warning, since a collection comes to be with its first document.
+pub(super) fn without_collection<'a>(
+    entries: impl Iterator<Item = &'a str>,
+    tables: &[Arc<Table>],
+) -> Vec<Finding> {
+    let is_idle =
+        |entry: &&str| tables.iter().all(|table| matches!(fields::path_in(entry, &table.name), Ok(None)));
+    let finding = |entry| {
+        Finding::warning(
+            format!("no captured collection matches {entry}"),
+            "name fields as DATABASE.COLLECTION.PATH",
+        )
+    };
+    entries.filter(is_idle).map(finding).collect()
 }

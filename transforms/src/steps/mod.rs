@@ -1,6 +1,7 @@
 //! The `transforms` of a pipeline: steps that edit a table's columns before any sink sees them.
 
 mod edits;
+mod fields;
 mod findings;
 
 use std::sync::Arc;
@@ -17,6 +18,8 @@ const MAX_LENGTH: usize = 1 << 20;
 enum Step {
     Keep(Patterns),
     Drop(Patterns),
+    /// Fields of documents, each with its new name.
+    Rename(Vec<(String, String)>),
     Edit {
         columns: Patterns,
         edit: Edit,
@@ -44,7 +47,7 @@ enum Edit {
 pub fn read(pipeline: &Section<'_>) -> Vec<Box<dyn TableStep>> {
     let mut steps: Vec<Box<dyn TableStep>> = Vec::new();
     for entry in pipeline.sections("transforms") {
-        for name in ["keep", "drop", "mask", "truncate", "hash", "key", "describe_types"] {
+        for name in ["keep", "drop", "rename", "mask", "truncate", "hash", "key", "describe_types"] {
             if entry.has(name) {
                 steps.push(Box::new(read_step(name, &entry.section(name))));
             } else if entry.keys().any(|key| key.eq_ignore_ascii_case(name)) {
@@ -67,6 +70,20 @@ fn read_step(name: &str, step: &Section<'_>) -> Step {
     match name {
         "keep" => Step::Keep(required("columns")),
         "drop" => Step::Drop(required("columns")),
+        "rename" => {
+            if !step.has("columns") {
+                step.refuse("columns", "is required");
+            }
+            let columns = step.section("columns");
+            let rename = |entry| {
+                let name = columns.required(entry)?.trim().to_owned();
+                if name.is_empty() || name.contains(['.', '\0']) {
+                    columns.refuse(entry, "must be a name without a dot");
+                }
+                Some((entry.to_owned(), name))
+            };
+            Step::Rename(columns.keys().filter_map(rename).collect())
+        }
         "mask" => edit(Edit::Mask { length: step.number("length", 0..=MAX_LENGTH).unwrap_or(8) }),
         "truncate" => {
             step.required("length");
@@ -89,8 +106,12 @@ fn read_step(name: &str, step: &Section<'_>) -> Step {
 
 impl TableStep for Step {
     fn apply(&self, mut table: Table) -> Result<Table> {
+        if table.as_collection().is_some() {
+            return self.apply_to_documents(table);
+        }
         let name = table.name.clone();
         match self {
+            Self::Rename(_) => return Err(Error::stop("only the fields of documents can be renamed")),
             Self::Keep(columns) | Self::Drop(columns) => {
                 let mut kept = Vec::new();
                 for column in table.columns {
@@ -130,7 +151,13 @@ impl TableStep for Step {
     }
 
     fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
+        let has_documents = tables.iter().any(|table| table.as_collection().is_some());
         match self {
+            Self::Drop(columns) if has_documents => findings::without_collection(columns.entries(), tables),
+            Self::Rename(names) => {
+                findings::without_collection(names.iter().map(|(entry, _)| entry.as_str()), tables)
+            }
+            _ if has_documents => Vec::new(),
             Self::Keep(columns) | Self::Drop(columns) | Self::Edit { columns, .. } => {
                 findings::unmatched(columns, tables)
             }
@@ -143,6 +170,25 @@ impl TableStep for Step {
             }
             Self::DescribeTypes { .. } => Vec::new(),
         }
+    }
+}
+
+impl Step {
+    fn apply_to_documents(&self, mut table: Table) -> Result<Table> {
+        match self {
+            Self::Drop(columns) => {
+                columns.entries().try_for_each(|entry| fields::edit(&mut table, entry, None))?
+            }
+            Self::Rename(names) => {
+                names.iter().try_for_each(|(entry, name)| fields::edit(&mut table, entry, Some(name)))?
+            }
+            _ => {
+                return Err(Error::stop("its documents take only the steps drop and rename").with_remedy(
+                    "remove the others; in a Debezium config, the settings for columns and keys",
+                ));
+            }
+        }
+        Ok(table)
     }
 }
 

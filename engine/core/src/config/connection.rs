@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{Section, Template, suggestion};
@@ -42,18 +42,13 @@ impl Connection {
         tls.choice("mode", tls_modes);
         let own = PARTS.into_iter().filter_map(|key| Some((key, source.template(key)?)));
         let of_tls = form.tls_keys.iter().filter_map(|key| Some((*key, tls.template(key)?)));
-        let timeout = |key, default| match source.duration(key) {
-            None => Duration::from_secs(default),
-            Some(Duration::ZERO) => Duration::from_secs(u32::MAX.into()),
-            Some(timeout) => timeout,
-        };
         let settings = Self {
             form,
             url: source.template("url"),
             parts: own.chain(of_tls).collect(),
             initial_statements: source.text("initial_statements"),
-            read_timeout: timeout("read_timeout", 60),
-            query_timeout: timeout("query_timeout", 600),
+            read_timeout: source.timeout("read_timeout", 60),
+            query_timeout: source.timeout("query_timeout", 600),
         };
         if let Some(parameters) = source.accept("url", settings.parameters()) {
             for key in ["host", "user"] {
@@ -101,12 +96,7 @@ impl UrlForm {
                 "write {scheme}://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any of @ / ? # % in the password"
             ))
         };
-        // A secret in the login part or the query stays one value, whatever characters it has.
-        let text = template.resolve_with(|before, value, after| {
-            let is_one_value = before.contains("://") && (after.contains('@') || before.ends_with('='));
-            if is_one_value { utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string() } else { value }
-        })?;
-        let url = Url::parse(text.trim()).map_err(|error| malformed(&error))?;
+        let url = Url::parse(&template.resolve_url()?).map_err(|error| malformed(&error))?;
         if !self.schemes.contains(&url.scheme()) {
             return Err(malformed(&format_args!("it does not start with {scheme}://")));
         }

@@ -163,6 +163,15 @@ impl<'a> Section<'a> {
         })
     }
 
+    /// A duration where zero means no limit.
+    pub fn timeout(&self, key: &'a str, default_seconds: u64) -> Duration {
+        match self.duration(key) {
+            None => Duration::from_secs(default_seconds),
+            Some(Duration::ZERO) => Duration::from_secs(u32::MAX.into()),
+            Some(timeout) => timeout,
+        }
+    }
+
     /// One of `choices`, in any letter case and with `-` or `_`.
     pub fn choice<T: Clone>(&self, key: &'a str, choices: &[(&str, T)]) -> Option<T> {
         self.parsed(key, one_of(choices), |text| choose(text, choices))

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
 use crate::{Error, ErrorKind, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -23,9 +25,18 @@ impl Template {
         self.resolve_with(|_, value, _| value)
     }
 
+    /// A secret in the login part or the query stays one value, whatever characters it has.
+    pub fn resolve_url(&self) -> Result<String> {
+        let url = self.resolve_with(|before, value, after| {
+            let is_one_value = before.contains("://") && (after.contains('@') || before.ends_with('='));
+            if is_one_value { utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string() } else { value }
+        });
+        Ok(url?.trim().to_owned())
+    }
+
     /// Resolves, passing each value through `place` with the text before and after its reference.
     /// A secret that is missing now may be back soon, so errors are of the kind `Retry`.
-    pub fn resolve_with(&self, place: impl Fn(&str, String, &str) -> String) -> Result<String> {
+    fn resolve_with(&self, place: impl Fn(&str, String, &str) -> String) -> Result<String> {
         let mut resolved = String::new();
         let mut rest = self.0.as_str();
         while let Some((before, reference)) = rest.split_once("${") {

@@ -10,7 +10,7 @@ use super::checkpoints::Checkpoints;
 use super::{Destination, Pipeline, inspection};
 use crate::calendar::now_micros;
 use crate::{
-    Batch, Error, EventKind, Finding, Result, State, StateChanges, Status, Table, TableName, TableStep,
+    Batch, Error, Event, EventKind, Finding, Result, State, StateChanges, Status, Table, TableName, TableStep,
 };
 
 /// Invariant 5: batches that wait for a sink hold at most this much, or one larger batch does.
@@ -128,7 +128,9 @@ impl Output {
             .iter()
             .filter(|event| matches!(event.kind, EventKind::Change { .. }) && !event.delivered);
         self.changes.increment(changes.count() as u64);
-        if let Some(commit) = batch.events.iter().rfind(|event| event.kind == EventKind::Commit) {
+        let is_commit =
+            |event: &&Event| event.kind == EventKind::Commit || batch.transaction(event).is_implicit;
+        if let Some(commit) = batch.events.iter().rfind(is_commit) {
             self.lag.set((now_micros() - batch.transaction(commit).time).max(0) as f64 / 1e6);
         }
     }

@@ -19,7 +19,14 @@ struct Counter {
 impl Source for Counter {
     fn provenance(&self) -> Provenance {
         let (database, sequence, transaction_id) = (Fact::Null, Fact::Null, Fact::Null);
-        Provenance { connector: "counter", database, sequence, transaction_id, fields: Vec::new() }
+        Provenance {
+            has_documents: false,
+            connector: "counter",
+            database,
+            sequence,
+            transaction_id,
+            fields: Vec::new(),
+        }
     }
 
     async fn check(&self) -> Preflight {
@@ -30,7 +37,8 @@ impl Source for Counter {
         let stored = context.output.stored().borrow().get("number")?.unwrap_or(0);
         for number in stored + 1..=LAST {
             let mut batch = Batch::new(Bytes::from(vec![0; self.batch_bytes]));
-            batch.events.push(Event::new(EventKind::Heartbeat, 0, number));
+            let transaction = batch.transaction_slot(&Arc::default());
+            batch.events.push(Event::new(EventKind::Heartbeat, transaction, number));
             batch.checkpoint.set("number", &number);
             context.output.send(batch).await?;
             *self.sent.lock() = number;

@@ -148,7 +148,7 @@ pub fn chunk_rows(wanted: u64, row_bytes: Option<u64>) -> u64 {
 /// What the rows of one table's copy belong to. Invariant 3: each is named by the attempt, the table
 /// and its number.
 pub fn transaction(table: &TableName, time: i64, facts: Vec<crate::Value<'static>>) -> Arc<Transaction> {
-    Arc::new(Transaction { id: format!("copy-{time}:{table}"), time, facts })
+    Arc::new(Transaction::new(format!("copy-{time}:{table}"), time, facts))
 }
 
 /// Rows without a key cannot replace those of an earlier attempt, so a truncate goes first.

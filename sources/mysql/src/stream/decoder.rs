@@ -252,5 +252,6 @@ fn described(id: String, header: &Header, query: Option<String>) -> Arc<Transact
     let Header { gtid, file, time, server_id, thread, .. } = header;
     let facts =
         Facts { id: &id, is_global: gtid.is_some(), server_id: *server_id, file, thread: *thread, query };
-    Arc::new(Transaction { facts: facts.into_values(), id, time: *time })
+    let facts = facts.into_values();
+    Arc::new(Transaction::new(id, *time, facts))
 }

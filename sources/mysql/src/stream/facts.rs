@@ -30,6 +30,7 @@ impl Facts<'_> {
     pub fn provenance(connector: &'static str) -> Provenance {
         Provenance {
             connector,
+            has_documents: false,
             database: Fact::Namespace,
             sequence: Fact::Null,
             transaction_id: Fact::OfTransaction(0),

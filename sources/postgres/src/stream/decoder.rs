@@ -187,7 +187,7 @@ impl Decoder {
             return Err(malformed());
         }
         let facts = Facts { xid: Some(xid.into()), last_commit: self.position.last_commit, origin: None };
-        let shared = Arc::new(Transaction { id: commit.to_string(), time, facts: facts.into_values() });
+        let shared = Arc::new(Transaction::new(commit.to_string(), time, facts.into_values()));
         let delivered = self.position.partial.filter(|partial| partial.commit == commit);
         let event = Event::new(EventKind::Begin, batch.transaction_slot(&shared), lsn.0);
         batch.events.push(Event { delivered: delivered.is_some(), ..event });
@@ -221,11 +221,8 @@ impl Decoder {
             last_commit: self.position.last_commit,
             origin: Some((name, lsn)),
         };
-        open.shared = Arc::new(Transaction {
-            id: open.shared.id.clone(),
-            time: open.shared.time,
-            facts: facts.into_values(),
-        });
+        open.shared =
+            Arc::new(Transaction::new(open.shared.id.clone(), open.shared.time, facts.into_values()));
         Ok(())
     }
 
@@ -277,14 +274,7 @@ impl Decoder {
             None if !transactional => {
                 self.position.lsn = self.position.lsn.max(lsn);
                 let facts = Facts { last_commit: self.position.last_commit, ..Facts::default() };
-                (
-                    Arc::new(Transaction {
-                        id: lsn.to_string(),
-                        time: now_micros(),
-                        facts: facts.into_values(),
-                    }),
-                    false,
-                )
+                (Arc::new(Transaction::new(lsn.to_string(), now_micros(), facts.into_values())), false)
             }
             _ => return Err(malformed()),
         };

@@ -41,6 +41,7 @@ impl Facts {
         let text = |text: &str| Fact::Text(text.to_owned());
         Provenance {
             connector: "postgresql",
+            has_documents: false,
             database: Fact::Text(database),
             sequence: Fact::Joined(vec![
                 text("["),

@@ -3,9 +3,9 @@
 //! The format, each source and each sink declare a table of [`Setting`]s. The tables drive
 //! loading and validation, and `docs/debezium-settings.md` is printed from them.
 
-mod sql;
+mod shared;
 
-pub use self::sql::SQL_SETTINGS;
+pub use self::shared::{CAPTURE_SETTINGS, SQL_SETTINGS, listed_overrides};
 use super::section::{choose, one_of, split_list};
 use super::{Findings, Node, Template, suggestion};
 use crate::{Error, Finding, Result};
@@ -17,6 +17,7 @@ pub struct Setting {
     /// Debezium's default, where the native one differs.
     pub default: Option<&'static str>,
     is_required: bool,
+    may_be_empty: bool,
 }
 
 /// The first field of a rule is the dotted path of the native setting.
@@ -53,11 +54,16 @@ pub struct Property<'a> {
 
 impl Setting {
     pub const fn new(key: &'static str, rule: Rule) -> Self {
-        Self { key, rule, default: None, is_required: false }
+        Self { key, rule, default: None, is_required: false, may_be_empty: false }
     }
 
     pub const fn required(mut self) -> Self {
         self.is_required = true;
+        self
+    }
+
+    pub const fn even_if_empty(mut self) -> Self {
+        self.may_be_empty = true;
         self
     }
 
@@ -160,12 +166,13 @@ pub fn translate(properties: &[(String, String)], tables: &[&[Setting]], finding
     let settings = || tables.iter().flat_map(|table| table.iter());
     let mut by_setting: Vec<Vec<Property<'_>>> = settings().map(|_| Vec::new()).collect();
     for (key, value) in properties {
-        let found =
-            settings().enumerate().find_map(|(index, setting)| Some((index, setting.wildcard_in(key)?)));
+        let found = settings()
+            .enumerate()
+            .find_map(|(index, setting)| Some((index, setting, setting.wildcard_in(key)?)));
         match found {
             // As in Debezium, an empty value means that the setting is not made.
-            Some(_) if value.trim().is_empty() => {}
-            Some((index, wildcard)) => by_setting[index].push(Property { key, wildcard, value }),
+            Some((_, setting, _)) if value.trim().is_empty() && !setting.may_be_empty => {}
+            Some((index, _, wildcard)) => by_setting[index].push(Property { key, wildcard, value }),
             None => {
                 let hint = suggestion(key, settings().map(|setting| setting.key));
                 findings.problem(format!("{key:.200}: unknown setting{hint}"));

@@ -1,5 +1,8 @@
 //! The Debezium and Kafka Connect settings that shape messages, for any source.
 
+mod chain;
+
+pub use self::chain::TRANSFORMS;
 use logwake_core::config::Node;
 use logwake_core::config::debezium::Rule::{Choice, Custom, Only, Refused, Renamed, Same, Tuning};
 use logwake_core::config::debezium::{Property, Setting};
@@ -77,8 +80,12 @@ pub const DEBEZIUM_SETTINGS: &[Setting] = &[
     ),
     Setting::new("datatype.propagate.source.type", Custom("transforms: describe_types", describe_types)),
     Setting::new("include.schema.comments", Only(&["false"])),
-    Setting::new("transforms", Refused),
-    Setting::new("transforms.*", Refused),
+    Setting::new("field.exclude.list", Custom("transforms: drop", drop_fields)),
+    Setting::new("field.renames", Custom("transforms: rename", rename_fields)),
+    Setting::new("field.blacklist", Renamed("field.exclude.list")),
+    Setting::new("transforms.*.prefix", Custom("format.unwrap", chain::collect)).even_if_empty(),
+    Setting::new("transforms.*", Custom("format.unwrap", chain::collect)),
+    Setting::new("transforms", Custom("format.unwrap", chain::translate)).or(","),
     Setting::new("predicates", Refused),
     Setting::new("predicates.*", Refused),
     Setting::new("converters", Refused),
@@ -140,6 +147,22 @@ fn describe_types(property: &Property<'_>, tree: &mut Node) -> Result<()> {
         Node::map(property.key, [("types", property.expressions()?)]),
         tree,
     );
+    Ok(())
+}
+
+fn drop_fields(property: &Property<'_>, tree: &mut Node) -> Result<()> {
+    let columns = Node::texts(property.key, property.list()?);
+    push_step("drop", property.key, Node::map(property.key, [("columns", columns)]), tree);
+    Ok(())
+}
+
+fn rename_fields(property: &Property<'_>, tree: &mut Node) -> Result<()> {
+    for entry in property.list()? {
+        let (field, name) =
+            entry.split_once(':').ok_or_else(|| Error::config("must be DATABASE.COLLECTION.PATH:NAME"))?;
+        let columns = Node::map(property.key, [(field.trim(), property.node(name))]);
+        push_step("rename", property.key, Node::map(property.key, [("columns", columns)]), tree);
+    }
     Ok(())
 }
 

@@ -1,11 +1,27 @@
-//! The settings that all of Debezium's connectors for SQL databases have.
+//! The settings that several of Debezium's connectors have. A source's own table comes first, and so
+//! overrides these.
 
 use super::Rule::{Custom, Entry, Expressions, Milliseconds, Only, Refused, Renamed, Same, Tuning, Verbatim};
 use super::{Property, Setting};
 use crate::config::Node;
 use crate::{Error, Result};
 
-/// A source's own table comes first, and so overrides these.
+pub const CAPTURE_SETTINGS: &[Setting] = &[
+    Setting::new("heartbeat.interval.ms", Milliseconds("source.heartbeat.interval")),
+    Setting::new("snapshot.mode", Same("source.snapshot.mode")),
+    Setting::new("snapshot.include.collection.list", Expressions("source.snapshot.tables")),
+    Setting::new("snapshot.max.threads", Same("source.snapshot.connections")),
+    Setting::new("snapshot.delay.ms", Milliseconds("source.snapshot.delay")),
+    Setting::new("snapshot.query.mode", Only(&["select_all"])),
+    Setting::new("snapshot.locking.mode", Tuning),
+    Setting::new("snapshot.fetch.size", Tuning),
+    Setting::new("snapshot.max.threads.multiplier", Tuning),
+    Setting::new("snapshot.mode.*", Refused),
+    Setting::new("streaming.delay.ms", Tuning),
+    Setting::new("include.schema.changes", Tuning),
+    Setting::new("schema.history.internal*", Tuning),
+];
+
 pub const SQL_SETTINGS: &[Setting] = &[
     Setting::new("database.hostname", Same("source.host")),
     Setting::new("database.port", Same("source.port")),
@@ -21,26 +37,13 @@ pub const SQL_SETTINGS: &[Setting] = &[
     Setting::new("table.whitelist", Renamed("table.include.list")),
     Setting::new("table.blacklist", Renamed("table.exclude.list")),
     Setting::new("table.ignore.builtin", Only(&["true"])),
-    Setting::new("heartbeat.interval.ms", Milliseconds("source.heartbeat.interval")),
     Setting::new("heartbeat.action.query", Same("source.heartbeat.query")),
-    Setting::new("snapshot.mode", Same("source.snapshot.mode")),
-    Setting::new("snapshot.include.collection.list", Expressions("source.snapshot.tables")),
     Setting::new("snapshot.select.statement.overrides.*", Entry("source.snapshot.queries")),
     Setting::new("snapshot.select.statement.overrides", Custom("source.snapshot.queries", listed_overrides))
         .or(","),
-    Setting::new("snapshot.max.threads", Same("source.snapshot.connections")),
-    Setting::new("snapshot.delay.ms", Milliseconds("source.snapshot.delay")),
-    Setting::new("snapshot.query.mode", Only(&["select_all"])),
     Setting::new("snapshot.tables.order.by.row.count", Only(&["disabled"])),
     Setting::new("snapshot.isolation.mode", Tuning),
-    Setting::new("snapshot.locking.mode", Tuning),
     Setting::new("snapshot.lock.timeout.ms", Tuning),
-    Setting::new("snapshot.fetch.size", Tuning),
-    Setting::new("snapshot.max.threads.multiplier", Tuning),
-    Setting::new("snapshot.mode.*", Refused),
-    Setting::new("streaming.delay.ms", Tuning),
-    Setting::new("include.schema.changes", Tuning),
-    Setting::new("schema.history.internal*", Tuning),
     Setting::new("read.only", Tuning),
 ];
 
@@ -51,7 +54,7 @@ fn initial_statements(property: &Property<'_>, tree: &mut Node) -> Result<()> {
 }
 
 /// Only the queries of the listed tables count, as in Debezium.
-fn listed_overrides(property: &Property<'_>, tree: &mut Node) -> Result<()> {
+pub fn listed_overrides(property: &Property<'_>, tree: &mut Node) -> Result<()> {
     let mut queries = tree.at("source.snapshot").remove("queries").unwrap_or_default();
     for table in property.list()? {
         let query = queries.remove(&table).or_else(|| queries.remove(&table.replace('"', "")));

@@ -1,0 +1,185 @@
+//! Connections: where they go, how they are secured, and what their failures mean.
+
+mod errors;
+mod reply;
+mod tls;
+
+use std::fmt;
+use std::time::Duration;
+
+use bson::{Document, doc};
+use futures_util::StreamExt;
+use logwake_core::config::{Section, Template};
+use logwake_core::{Error, Result};
+use mongodb::options::{ClientOptions, ConnectionString, ReadPreference, SelectionCriteria};
+use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
+
+pub(crate) use self::errors::{Failure, codes};
+pub(crate) use self::reply::Reply;
+use self::tls::TlsSettings;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const URL_FORM: &str = "write mongodb://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any of : / ? # [ ] @ % in the password";
+
+pub(crate) struct ConnectionSettings {
+    url: Template,
+    /// These win over the URL's parts.
+    user: Option<Template>,
+    password: Option<Template>,
+    auth_source: Option<String>,
+    read_preference: Option<ReadPreference>,
+    tls: TlsSettings,
+    pub read_timeout: Duration,
+    query_timeout: Duration,
+}
+
+/// The connections of one run.
+#[derive(Clone)]
+pub(crate) struct Client {
+    driver: mongodb::Client,
+    members: SelectionCriteria,
+    address: String,
+    pub query_timeout: Duration,
+}
+
+impl ConnectionSettings {
+    pub fn read(source: &Section<'_>) -> Self {
+        let preferences = [
+            ("primary", ReadPreference::Primary),
+            ("primary_preferred", ReadPreference::PrimaryPreferred { options: None }),
+            ("secondary", ReadPreference::Secondary { options: None }),
+            ("secondary_preferred", ReadPreference::SecondaryPreferred { options: None }),
+            ("nearest", ReadPreference::Nearest { options: None }),
+        ];
+        let url = source.required("url").and_then(|_| source.template("url"));
+        url.iter().for_each(|url| drop(source.accept("url", parse(url))));
+        Self {
+            url: url.unwrap_or_else(|| Template::new("")),
+            user: source.template("user"),
+            password: source.template("password"),
+            auth_source: source.text("auth_source"),
+            read_preference: source.choice("read_preference", &preferences),
+            tls: TlsSettings::read(&source.section("tls")),
+            read_timeout: source.timeout("read_timeout", 60),
+            query_timeout: source.timeout("query_timeout", 600),
+        }
+    }
+
+    pub fn database(&self) -> Option<String> {
+        parse(&self.url).ok()?.default_database
+    }
+
+    /// Reads the secrets anew, and logs in. With `has_connected` a refusal may be their rotation.
+    pub async fn connect(&self, has_connected: bool) -> Result<Client> {
+        let options = ClientOptions::parse(parse(&self.url)?).await;
+        let mut options = options.map_err(|error| Failure::from(error).at_login("MongoDB", has_connected))?;
+        if let Some(user) = &self.user {
+            options.credential.get_or_insert_default().username = Some(user.resolve()?);
+        }
+        if let Some(credential) = &mut options.credential {
+            credential.password =
+                self.password.as_ref().map(Template::resolve).transpose()?.or(credential.password.take());
+            credential.source = self.auth_source.clone().or(credential.source.take());
+        }
+        options.app_name.get_or_insert_with(|| "logwake".to_owned());
+        options.connect_timeout.get_or_insert(CONNECT_TIMEOUT);
+        let patience =
+            *options.server_selection_timeout.get_or_insert(CONNECT_TIMEOUT / 2) + 2 * CONNECT_TIMEOUT;
+        let members = self.read_preference.clone().map(Into::into).or(options.selection_criteria.clone());
+        let address = options.hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+        let refusal = |failure: Failure| failure.at_login(&format!("MongoDB at {address}"), has_connected);
+        // The driver reads these files at once.
+        let _files = self.tls.apply(&mut options)?;
+        let client = Client {
+            driver: mongodb::Client::with_options(options).map_err(|error| refusal(error.into()))?,
+            members: members.unwrap_or(ReadPreference::Primary.into()),
+            address: address.clone(),
+            query_timeout: patience,
+        };
+        client.command("admin", doc! { "ping": 1 }).await.map_err(refusal)?;
+        Ok(Client { query_timeout: self.query_timeout, ..client })
+    }
+}
+
+/// Errors do not quote the part of the URL that holds the password.
+fn parse(url: &Template) -> Result<ConnectionString> {
+    let url = url.resolve_url()?;
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", &url));
+    let scheme = scheme.to_ascii_lowercase();
+    let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let malformed = |why: &str| Error::config(format!("is not a MongoDB URL: {why}")).with_remedy(URL_FORM);
+    if login.contains(['/', '?', '#', '@']) {
+        return Err(malformed("it has an @ or another sign out of place"));
+    }
+    ConnectionString::parse(format!("{scheme}://{rest}")).map_err(|_| {
+        match ConnectionString::parse(format!("{scheme}://user:password@{place}")) {
+            Err(error) => malformed(&error.kind.to_string()),
+            Ok(_) => malformed("its user or its password is not valid there"),
+        }
+    })
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl IntoFuture<Output = mongodb::error::Result<T>>,
+) -> Result<T, Failure> {
+    Ok(tokio::time::timeout(limit, work).await.map_err(|_| Failure::Silent(limit))??)
+}
+
+/// A cursor's next reply, or `None` after its last.
+pub(crate) async fn next_reply(
+    cursor: &mut RawBatchCursor,
+    limit: Duration,
+) -> Result<Option<RawBatch>, Failure> {
+    within(limit, async { cursor.next().await.transpose() }).await
+}
+
+impl Client {
+    pub async fn command(&self, database: &str, command: Document) -> Result<Document, Failure> {
+        let database = self.driver.database(database);
+        within(self.query_timeout, database.run_command(command).selection_criteria(self.members.clone()))
+            .await
+    }
+
+    /// `later` is the most documents in each later reply, and how long the server may wait for one.
+    pub async fn cursor(
+        &self,
+        database: &str,
+        command: Document,
+        later: Option<(u32, Duration)>,
+    ) -> Result<RawBatchCursor, Failure> {
+        let database = self.driver.database(database);
+        let mut cursor = database.run_cursor_command(command).selection_criteria(self.members.clone());
+        if let Some((documents, wait)) = later {
+            cursor = cursor.batch_size(documents).max_time(wait);
+        }
+        within(self.query_timeout, cursor.batch()).await
+    }
+
+    /// All that a command with a cursor gives.
+    pub async fn documents(
+        &self,
+        database: &str,
+        command: Document,
+    ) -> Result<Vec<bson::RawDocumentBuf>, Failure> {
+        let (mut cursor, mut documents) = (self.cursor(database, command, None).await?, Vec::new());
+        while let Some(reply) = next_reply(&mut cursor, self.query_timeout).await? {
+            for item in reply.doc_slices()? {
+                documents
+                    .push(item.ok().and_then(|item| item.as_document()).ok_or(Failure::Garbled)?.to_owned());
+            }
+        }
+        Ok(documents)
+    }
+
+    /// Ends its cursors and sessions, which the server would keep for minutes.
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.driver.shutdown()).await;
+    }
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MongoDB at {}", self.address)
+    }
+}

@@ -1,0 +1,54 @@
+//! What is wrong with the collections that are to be captured, or will surprise.
+
+use std::sync::Arc;
+
+use logwake_core::{Finding, Preflight, Result, Table, TableName};
+
+use crate::catalog::Listed;
+use crate::config::Config;
+
+pub(crate) fn collections(listed: &[Listed], config: &Config) -> Result<Preflight> {
+    let names: Vec<String> = listed.iter().map(|entry| entry.name.to_string()).collect();
+    // A collection comes to be with its first document, so none of these is a problem.
+    let mut findings =
+        config.capture.unknown_tables(&names, (false, false), "nothing, if it is yet to be created");
+    let mut tables = Vec::new();
+    for entry in listed {
+        if !config.captures(&entry.name)? {
+            continue;
+        }
+        if !entry.has_changes() {
+            let cause =
+                format!("{} is a {}, which has no change stream and is left out", entry.name, entry.kind);
+            findings.push(Finding::warning(cause, "exclude it, and for a view capture its collection"));
+            continue;
+        }
+        if config.capture.reads_log() && config.needs_stored_images() && entry.stores_images == Some(false) {
+            let finding = Finding::problem(
+                format!("the collection {} does not store pre- and post-images", entry.name),
+                images_remedy(&entry.name),
+            );
+            findings.push(if config.requires_images { finding } else { finding.into_warning() });
+        }
+        tables.push(Arc::new(Table::of_collection(entry.name.clone())));
+    }
+    if tables.is_empty() {
+        let cause = format!("no collection of {} is captured so far", config.scope);
+        findings.push(Finding::warning(
+            cause,
+            "nothing, if they are yet to be created; else check the names, and their letter case",
+        ));
+    }
+    findings.extend(
+        config.capture.snapshot_findings(&tables.iter().map(|table| &table.name).collect::<Vec<_>>())?,
+    );
+    Ok(Preflight { findings, tables })
+}
+
+pub(crate) fn images_remedy(collection: &TableName) -> String {
+    let [database, name] =
+        [&collection.namespace, &collection.name].map(|name| serde_json::Value::from(name.as_str()));
+    format!(
+        "run db.getSiblingDB({database}).runCommand({{ collMod: {name}, changeStreamPreAndPostImages: {{ enabled: true }} }})"
+    )
+}

@@ -1,0 +1,20 @@
+//! The MongoDB source: copies collections, and follows a change stream.
+
+mod catalog;
+mod config;
+mod connect;
+mod debezium;
+mod inspect;
+mod monitor;
+mod position;
+mod rows;
+mod run;
+mod scope;
+mod server;
+mod snapshot;
+mod source;
+mod stream;
+
+pub use config::Config;
+pub use debezium::DEBEZIUM_SETTINGS;
+pub use source::MongoSource;

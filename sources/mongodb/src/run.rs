@@ -1,0 +1,176 @@
+//! One run: take a position or go on from the stored one; copy what is due; stream.
+//!
+//! The position and the list of collections to copy are stored before the first document is sent, so
+//! every later run replays the stream from there, over whatever the copies sent.
+
+use std::sync::atomic::AtomicU32;
+
+use logwake_core::snapshot::{CopyOnly, TableCopy};
+use logwake_core::{
+    Capture, Error, Finding, Output, Phase, Preflight, Result, Runs, StateChanges, Status, TableName,
+    unless_stopped,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::connect::Client;
+use crate::position::{Lineage, Position, timestamp};
+use crate::server::Server;
+use crate::stream::request::{self, Start};
+use crate::{catalog, inspect, snapshot, stream};
+
+pub(crate) struct Run<'a> {
+    pub config: &'a Config,
+    pub client: &'a Client,
+    pub server: &'a Server,
+    pub runs: &'a Runs,
+    /// How often in a row the stream has fallen silent.
+    pub silences: &'a AtomicU32,
+    pub status: &'a Status,
+    pub stop: &'a CancellationToken,
+}
+
+/// Why the stream cannot be followed any further.
+pub(crate) enum Halt {
+    Failure(Error),
+    /// Changes are missing, for this reason, and only a new snapshot makes up for them.
+    Gap(String),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failure(error)
+    }
+}
+
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Failure(error) => error,
+            Halt::Gap(why) => Self::stop(format!("changes are missing: {why}")).with_remedy(
+                "start with the snapshot mode when_needed, which copies the collections again; \
+                 a larger oplog (replSetResizeOplog) allows longer outages",
+            ),
+        }
+    }
+}
+
+impl Run<'_> {
+    pub async fn capture(&self, output: &mut Output) -> Result<()> {
+        let mut gap = None;
+        while !self.stop.is_cancelled() {
+            match self.step(gap.take(), output).await {
+                // MO1: never from the present without a word.
+                Err(Halt::Gap(why)) if self.config.capture.starts_over_after_gap() => gap = Some(why),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn step(&self, gap: Option<String>, output: &mut Output) -> Result<(), Halt> {
+        let prepared = async {
+            let state = output.state();
+            let position = match (Position::load(&state)?.zip(Lineage::load(&state)?), gap) {
+                (Some((position, lineage)), None) => self.resume(position, lineage, output).await?,
+                (_, gap) => self.begin(gap, output).await?,
+            };
+            self.runs.mark_started();
+            snapshot::copy(self, Some(position.visible), output).await?;
+            Ok::<_, Halt>(position)
+        };
+        let position = unless_stopped(self.stop, prepared).await?;
+        stream::follow(self, position, output).await
+    }
+
+    /// The collections that are captured now. A stream that has run goes on whatever is found of them.
+    async fn collections(&self, is_first: bool, output: &Output) -> Result<Vec<TableName>> {
+        let Preflight { mut findings, tables } =
+            inspect::collections(&catalog::list(self.client, self.config).await?, self.config)?;
+        findings.extend(output.findings(&tables).await);
+        let findings =
+            findings.into_iter().map(|finding| if is_first { finding } else { finding.into_warning() });
+        self.status.heed(&findings.collect::<Vec<_>>())?;
+        Ok(tables.iter().map(|table| table.name.clone()).collect())
+    }
+
+    async fn list_copies(&self, output: &Output) -> Result<StateChanges> {
+        let mut changes = StateChanges::default();
+        TableCopy::unfinished(&output.state())?.iter().for_each(|stale| stale.finish(&mut changes));
+        for collection in self.collections(true, output).await? {
+            if self.config.copies(&collection)? {
+                TableCopy::deferred(collection, "").save(&mut changes);
+            }
+        }
+        Ok(changes)
+    }
+
+    async fn begin(&self, gap: Option<String>, output: &mut Output) -> Result<Position, Halt> {
+        if let Some(why) = &gap {
+            self.status.set_phase(Phase::Starting);
+            self.status.report(&Finding::warning(
+                format!("starting over, after a gap: {why}"),
+                "changes in the gap are not sent, so documents deleted in it remain at the destination",
+            ));
+        }
+        tokio::time::sleep(self.config.capture.snapshot.limits.delay).await;
+        // MO3: the position comes first, so a collection that the list lacks is all in the stream.
+        let start = self.config.start_at.filter(|_| gap.is_none()).map_or(Start::Now, Start::At);
+        let position = stream::position_at(self, start).await?;
+        if self.config.start_at.is_some_and(|start| start > timestamp(position.visible)) {
+            let cause = "start_at is in the future, so the changes until then would be missing";
+            return Err(Error::stop(cause).with_remedy("give a cluster time that has passed").into());
+        }
+        let mut changes = self.list_copies(output).await?;
+        position.save(&mut changes);
+        self.lineage(None).save(&mut changes);
+        output.store(changes).await?;
+        Ok(position)
+    }
+
+    fn lineage(&self, earlier: Option<&Lineage>) -> Lineage {
+        let deployment = self.server.identity.clone().or_else(|| earlier?.deployment.clone());
+        let stages = bson::Bson::from(request::filters(self.config)).to_string();
+        Lineage::new(deployment, self.config.scope.clone(), self.config.capture.selection(), stages)
+    }
+
+    async fn resume(
+        &self,
+        mut position: Position,
+        earlier: Lineage,
+        output: &mut Output,
+    ) -> Result<Position, Halt> {
+        let (lineage, mut changes) = (self.lineage(Some(&earlier)), StateChanges::default());
+        // A new replica set takes any token that is older than itself.
+        if earlier.deployment.is_some() && earlier.deployment != lineage.deployment {
+            return Err(Halt::Gap(
+                "this is another deployment than before, or one that was rebuilt".to_owned(),
+            ));
+        }
+        if !self.runs.has_started() {
+            let was_selected = Capture::selected_by(&earlier.selection)?;
+            for collection in self.collections(false, output).await? {
+                let was_captured = earlier.scope.contains(&collection) && was_selected(&collection)?;
+                if self.config.copies(&collection)? && (self.runs.owes_copy() || !was_captured) {
+                    TableCopy::deferred(collection, "").save(&mut changes);
+                }
+            }
+        }
+        position.rereads |= (&earlier.scope, &earlier.stages) != (&lineage.scope, &lineage.stages);
+        position.save(&mut changes);
+        lineage.save(&mut changes);
+        output.store(changes).await?;
+        Ok(position)
+    }
+
+    /// The snapshot mode `initial_only`: no stream, and an end after the copy.
+    pub async fn copy_only(&self, output: &mut Output) -> Result<()> {
+        if matches!(CopyOnly::load(&output.state(), self.status)?, CopyOnly::New) {
+            let mut changes = self.list_copies(output).await?;
+            CopyOnly::mark_listed(&mut changes);
+            output.store(changes).await?;
+            tokio::time::sleep(self.config.capture.snapshot.limits.delay).await;
+        }
+        snapshot::copy(self, None, output).await
+    }
+}

@@ -1,0 +1,229 @@
+//! From change events to batches, and the position that each batch reaches.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use logwake_core::document::{Document, MALFORMED};
+use logwake_core::{
+    BadValue, Batch, Error, Event, EventKind, Finding, Operation, Result, RowId, Status, Table, Transaction,
+};
+
+use super::event::{ChangeEvent, Fragments, name_in};
+use super::transaction::OpenTransaction;
+use crate::config::{Config, FullDocument};
+use crate::connect::Failure;
+use crate::inspect::images_remedy;
+use crate::position::{Position, Time, Token};
+use crate::rows::{Draft, Facts, Image};
+
+/// Names come and go, so what is known of them is forgotten at this many (invariant 5).
+const MAX_KNOWN_NAMES: usize = 10_000;
+
+pub(super) struct Decoder<'a> {
+    pub config: &'a Config,
+    pub status: &'a Status,
+    pub draft: Draft,
+    pub position: Position,
+    /// The stream must pause here, for a copy.
+    pub is_copy_due: bool,
+    /// An earlier run delivered the events up to this one.
+    delivered: Option<Token>,
+    /// The server may not find the position's event again.
+    is_fragile: bool,
+    fragments: Fragments,
+    transaction: Option<OpenTransaction>,
+    /// By the bytes of its name, each collection that is captured.
+    tables: HashMap<Vec<u8>, Option<Arc<Table>>>,
+}
+
+/// What an event of a batch takes from the change event that it is made of.
+pub(super) struct Origin {
+    pub transaction: Arc<Transaction>,
+    pub time: Time,
+    pub is_delivered: bool,
+}
+
+pub(super) fn garbled(bad: BadValue) -> Error {
+    Failure::from(bad).into()
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(config: &'a Config, status: &'a Status, position: Position) -> Self {
+        Self {
+            config,
+            status,
+            draft: Draft::default(),
+            delivered: position.rereads.then(|| position.token.clone()),
+            is_fragile: position.rereads,
+            position,
+            is_copy_due: false,
+            fragments: Fragments::default(),
+            transaction: None,
+            tables: HashMap::new(),
+        }
+    }
+
+    pub fn take_batch(&mut self) -> Batch {
+        let mut batch = self.draft.take();
+        self.position.save(&mut batch.checkpoint);
+        batch
+    }
+
+    pub fn accept(&mut self, document: Document<'_>) -> Result<()> {
+        let event = ChangeEvent::parse(document).map_err(garbled)?;
+        match event.fragment {
+            None if self.fragments.is_waiting() => Err(garbled(MALFORMED)),
+            None => self.accept_whole(&event),
+            Some(place) => match self.fragments.add(document, place).map_err(garbled)? {
+                Some(whole) => {
+                    self.accept_whole(&Document::new(&whole).and_then(ChangeEvent::parse).map_err(garbled)?)
+                }
+                None => Ok(()),
+            },
+        }
+    }
+
+    /// MO2: moves on to the token that ends a reply. `is_drained` if no more of that token's time is to come.
+    pub fn end_reply(&mut self, token: Token, cluster_time: Time, is_drained: bool) {
+        if self.fragments.is_waiting() {
+            return;
+        }
+        if self.transaction.as_ref().is_some_and(|open| is_drained || open.time < token.time()) {
+            self.commit(false);
+            self.position.rereads = self.is_fragile;
+        }
+        if !self.position.token.covers(&token) {
+            let visible = self.position.visible.max(token.time().min(cluster_time));
+            self.position = Position { token, visible, rereads: self.transaction.is_some() };
+            self.is_fragile = false;
+        }
+    }
+
+    /// MO6: the stream has ended with an `invalidate`, and the next must start after that very token.
+    pub fn end_stream(&mut self, token: Token) {
+        self.commit(false);
+        self.position = Position { visible: self.position.visible.max(token.time()), token, rereads: false };
+    }
+
+    fn accept_whole(&mut self, event: &ChangeEvent<'_>) -> Result<()> {
+        let token = event.token.ok_or(MALFORMED).and_then(Token::new).map_err(garbled)?;
+        let is_delivered = self.delivered.as_ref().is_some_and(|delivered| delivered.covers(&token));
+        let identity = event.session.zip(event.transaction_number);
+        if self.transaction.as_ref().is_some_and(|open| !identity.is_some_and(|identity| open.is(identity))) {
+            self.commit(is_delivered);
+        }
+        if let (None, Some(identity)) = (&self.transaction, identity) {
+            self.transaction = Some(OpenTransaction::new(identity, token.time()).map_err(garbled)?);
+        }
+        let origin = Origin { transaction: self.describe(event, &token), time: token.time(), is_delivered };
+        let outcome = match event.operation {
+            b"insert" => self.change(Operation::Create, event, &origin),
+            b"update" | b"replace" => self.change(Operation::Update, event, &origin),
+            b"delete" => self.change(Operation::Delete, event, &origin),
+            _ if is_delivered => Ok(()),
+            _ => self.definition(event, &origin),
+        };
+        outcome.map_err(|error| error.about(format_args!("at {token}")))?;
+        if !is_delivered {
+            // Whether an event is split or passes the user's stages may depend on a lookup.
+            self.is_fragile = event.fragment.is_some() || !self.config.stages.is_empty();
+            self.position =
+                Position { visible: token.time(), token, rereads: self.is_fragile || identity.is_some() };
+        }
+        Ok(())
+    }
+
+    /// Invariant 3: its token names an event.
+    fn describe(&self, event: &ChangeEvent<'_>, token: &Token) -> Arc<Transaction> {
+        let transaction = self.transaction.as_ref().map(|open| (open.session.as_str(), open.number()));
+        let facts =
+            Facts { increment: Some(token.time() as u32), transaction, wall_millis: event.wall_millis };
+        let millis = event.wall_millis.unwrap_or((token.time() >> 32).cast_signed() * 1000);
+        let described =
+            Transaction::new(token.data().to_owned(), millis.saturating_mul(1000), facts.into_values());
+        Arc::new(Transaction { is_implicit: transaction.is_none(), ..described })
+    }
+
+    pub fn push(
+        &mut self,
+        kind: EventKind,
+        origin: &Origin,
+        (before, after): (Option<RowId>, Option<RowId>),
+    ) {
+        let event = Event::new(kind, self.draft.batch.transaction_slot(&origin.transaction), origin.time);
+        self.draft.batch.events.push(Event { before, after, delivered: origin.is_delivered, ..event });
+    }
+
+    fn commit(&mut self, is_delivered: bool) {
+        if let Some(OpenTransaction { latest: Some(transaction), time, .. }) = self.transaction.take() {
+            self.push(EventKind::Commit, &Origin { transaction, time, is_delivered }, (None, None));
+        }
+    }
+
+    fn table(&mut self, namespace: Document<'_>) -> Result<Option<Arc<Table>>> {
+        if let Some(table) = self.tables.get(namespace.bytes()) {
+            return Ok(table.clone());
+        }
+        if self.tables.len() >= MAX_KNOWN_NAMES {
+            self.tables.clear();
+        }
+        let name = name_in(namespace).map_err(garbled)?;
+        let table = self.config.captures(&name)?.then(|| Arc::new(Table::of_collection(name)));
+        Ok(self.tables.entry(namespace.bytes().to_vec()).or_insert(table).clone())
+    }
+
+    fn change(&mut self, operation: Operation, event: &ChangeEvent<'_>, origin: &Origin) -> Result<()> {
+        let lacking = |part: &str| {
+            Error::stop(format!("an event lacks its {part}"))
+                .with_remedy("leave that field to the events in source.pipeline (cursor.pipeline)")
+        };
+        let namespace = event.namespace.ok_or_else(|| lacking("ns"))?;
+        let Some(table) = self.table(namespace)? else { return Ok(()) };
+        let key = event.key.ok_or_else(|| lacking("documentKey"))?;
+        // MO7: the shard key is no part of a message's key, since a copy would not have it there.
+        let id = key.field("_id").map_err(garbled)?.ok_or_else(|| lacking("documentKey._id"))?;
+        if self.transaction.as_mut().is_some_and(|open| open.is_late_delete(operation, namespace, (key, id)))
+        {
+            return Ok(());
+        }
+        let image = match self.config.full_document {
+            _ if event.operation != b"update" => Image::Written,
+            FullDocument::Stored => Image::Stored,
+            _ => Image::LookedUp,
+        };
+        let wants_before = self.config.has_pre_images && operation != Operation::Create;
+        if !origin.is_delivered
+            && (wants_before && event.before.is_none() || image == Image::Stored && event.after.is_none())
+        {
+            self.lacks_image(&table)?;
+        }
+        if self
+            .transaction
+            .as_mut()
+            .is_some_and(|open| open.latest.replace(origin.transaction.clone()).is_none())
+        {
+            self.push(EventKind::Begin, origin, (None, None));
+        }
+        let before = (wants_before || operation == Operation::Delete)
+            .then(|| self.draft.push_row(id, (event.before, Image::Stored), None));
+        let after = (operation != Operation::Delete)
+            .then(|| self.draft.push_row(id, (event.after, image), event.update));
+        let table = self.draft.batch.table_slot(&table);
+        self.push(EventKind::Change { operation, table }, origin, (before, after));
+        Ok(())
+    }
+
+    fn lacks_image(&self, table: &Table) -> Result<()> {
+        let cause =
+            format!("a change to {} has no stored image: those were off for it, or have expired", table.name);
+        if self.config.requires_images {
+            let remedy = format!(
+                "for later changes, {}; to get past this one, start once without require_images",
+                images_remedy(&table.name)
+            );
+            return Err(Error::stop(cause).with_remedy(remedy));
+        }
+        self.status.report(&Finding::warning(cause, images_remedy(&table.name)));
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! Follows a change stream.
+
+mod decoder;
+mod definitions;
+mod event;
+pub(crate) mod request;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use logwake_core::{Batch, Error, Output, Phase, Result, unless_stopped};
+use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::decoder::{Decoder, garbled};
+use self::request::Start;
+use crate::connect::{Failure, Reply, codes, next_reply};
+use crate::position::{Position, timestamp};
+use crate::run::{Halt, Run};
+
+/// A reply of this many stays in the caches of both sides, and is soon there.
+const EVENTS_PER_REPLY: u32 = 4096;
+
+/// The position of a pipeline that starts here. It also shows that the stream can be opened.
+pub(crate) async fn position_at(run: &Run<'_>, start: Start) -> Result<Position, Halt> {
+    let mut cursor = open(run, start).await?;
+    let first =
+        next_reply(&mut cursor, run.client.query_timeout).await.map_err(|failure| explain(run, failure))?;
+    let reply = Reply::new(first.as_ref().ok_or_else(|| Error::from(Failure::Garbled))?).map_err(garbled)?;
+    let now =
+        reply.cluster_time().ok_or_else(|| Error::retry("the server does not tell its cluster time yet"))?;
+    Ok(Position { token: reply.token().map_err(garbled)?, visible: now, rereads: false })
+}
+
+async fn open(run: &Run<'_>, start: Start) -> Result<RawBatchCursor, Halt> {
+    let (config, command) = (run.config, request::command(run.config, run.server, start));
+    let opened = run.client.cursor(
+        config.scope.database().unwrap_or("admin"),
+        command,
+        Some((EVENTS_PER_REPLY, config.max_await)),
+    );
+    opened.await.map_err(|failure| explain(run, failure))
+}
+
+/// Sends changes until a stop, until a copy is due, or until the stream must be opened anew. However it
+/// ends, all that was read is stored.
+pub(crate) async fn follow(run: &Run<'_>, position: Position, output: &mut Output) -> Result<(), Halt> {
+    let start = match position.rereads {
+        true => Start::At(timestamp(position.token.time())),
+        false => Start::After(position.token.to_bson().map_err(garbled)?),
+    };
+    let cursor = unless_stopped(run.stop, open(run, start)).await?;
+    run.status.set_phase(Phase::Streaming);
+    tracing::info!(pipeline = %run.status.pipeline(), "streaming from {}", position.token);
+    // The server may search a long oplog without a word, so each silence doubles the next wait.
+    let patience = run.config.connection.read_timeout.saturating_mul(1 << run.silences.load(Relaxed).min(10));
+    let (sender, replies) = mpsc::channel(1);
+    let _fetching = AbortOnDropHandle::new(tokio::spawn(fetch(cursor, patience, sender)));
+    let decoder = Decoder::new(run.config, run.status, position.clone());
+    let mut stream = Stream { run, decoder, sent: position, next_heartbeat: Instant::now() };
+    let outcome = stream.pump(replies, output).await;
+    stream.flush(output).await?;
+    output.settle().await;
+    outcome
+}
+
+/// Asks for the next reply while the one before is decoded.
+async fn fetch(
+    mut cursor: RawBatchCursor,
+    patience: Duration,
+    replies: mpsc::Sender<Result<RawBatch, Failure>>,
+) {
+    while let Some(reply) = next_reply(&mut cursor, patience).await.transpose() {
+        let has_failed = reply.is_err();
+        if replies.send(reply).await.is_err() || has_failed {
+            return;
+        }
+    }
+}
+
+struct Stream<'a> {
+    run: &'a Run<'a>,
+    decoder: Decoder<'a>,
+    /// The position of the last batch that was sent.
+    sent: Position,
+    next_heartbeat: Instant,
+}
+
+impl Stream<'_> {
+    async fn pump(
+        &mut self,
+        mut replies: mpsc::Receiver<Result<RawBatch, Failure>>,
+        output: &mut Output,
+    ) -> Result<(), Halt> {
+        let (run, mut is_first) = (self.run, true);
+        loop {
+            let reply = tokio::select! {
+                biased;
+                () = run.stop.cancelled() => return Ok(()),
+                () = tokio::time::sleep_until(self.next_heartbeat), if run.config.capture.heartbeat_interval.is_some() => None,
+                reply = replies.recv() => Some(reply.ok_or_else(|| Error::retry("the server ended the change stream"))?),
+            };
+            if let Some(reply) = reply {
+                let reply = reply.map_err(|failure| explain(run, failure))?;
+                if !self
+                    .read(&Reply::new(&reply).map_err(garbled)?, std::mem::take(&mut is_first), output)
+                    .await?
+                {
+                    return Ok(());
+                }
+            }
+            self.flush(output).await?;
+            if let Some(interval) =
+                run.config.capture.heartbeat_interval.filter(|_| Instant::now() >= self.next_heartbeat)
+            {
+                output.send(Batch::of_heartbeat(self.sent.token.time())).await?;
+                self.next_heartbeat = Instant::now() + interval;
+            }
+        }
+    }
+
+    /// False if the stream is not to be read any further.
+    async fn read(&mut self, reply: &Reply<'_>, is_first: bool, output: &mut Output) -> Result<bool> {
+        let mut is_empty = true;
+        for event in reply.documents().map_err(garbled)? {
+            is_empty = false;
+            self.decoder.accept(event.map_err(garbled)?)?;
+            if self.decoder.draft.is_full() {
+                self.flush(output).await?;
+                // The request for the next reply takes several turns of this thread.
+                tokio::task::yield_now().await;
+            }
+            if self.decoder.is_copy_due || self.run.stop.is_cancelled() {
+                return Ok(false);
+            }
+        }
+        let token = reply.token().map_err(garbled)?;
+        if reply.is_last() {
+            self.decoder.end_stream(token);
+        } else if !is_first {
+            self.run.silences.store(0, Relaxed);
+            // Among shards, an empty reply may only mean that one of them is slow.
+            let is_drained = is_empty && !self.run.server.is_sharded;
+            self.decoder.end_reply(token, reply.cluster_time().unwrap_or(0), is_drained);
+        }
+        Ok(!reply.is_last())
+    }
+
+    async fn flush(&mut self, output: &mut Output) -> Result<()> {
+        if !self.decoder.draft.batch.events.is_empty() || self.decoder.position != self.sent {
+            output.send(self.decoder.take_batch()).await?;
+            self.sent = self.decoder.position.clone();
+        }
+        Ok(())
+    }
+}
+
+/// What the server says of these would quote a token or a document.
+fn explain(run: &Run<'_>, failure: Failure) -> Halt {
+    if matches!(failure, Failure::Silent(_)) {
+        run.silences.fetch_add(1, Relaxed);
+    }
+    match &failure {
+        Failure::Server { code: codes::HISTORY_LOST | codes::INCOMPLETE_TRANSACTION, .. } => {
+            Halt::Gap("the oplog no longer goes back to the stored position (ChangeStreamHistoryLost)".to_owned())
+        }
+        Failure::Server { code: codes::CANNOT_RESUME, message, .. } if message.contains("token was not found") => {
+            Halt::Gap("the oplog does not have the last event that was delivered, as after a restore".to_owned())
+        }
+        Failure::Server { code: codes::CANNOT_RESUME, message, .. } => {
+            let said = message.split(['{', '[']).next().unwrap_or_default();
+            Error::stop(format!("the change stream cannot go on; the server says: {said:.300}"))
+                .with_remedy("if source.pipeline changes the _id of events, remove that; else start with a new data directory")
+                .into()
+        }
+        Failure::Server { code: codes::TOO_LARGE | codes::FRAGMENT_TOO_LARGE, .. } => Error::stop("an event is above the server's limit of 16 MB, and the server cannot split it")
+            .with_remedy("use MongoDB 6.0.9 or later, ask for fewer images, or leave the large field out with a $project in source.pipeline")
+            .into(),
+        _ => {
+            let scope = &run.config.scope;
+            failure.or_denied(&format!("cannot read the changes of {scope}"), scope.grant()).into()
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The command that opens a change stream.
+
+use bson::{Bson, Document, Regex, Timestamp, doc};
+use logwake_core::{Patterns, Selection};
+
+use crate::config::{Config, FullDocument};
+use crate::scope::Scope;
+use crate::server::Server;
+
+const DATA_OPERATIONS: [&str; 4] = ["insert", "update", "replace", "delete"];
+
+pub(crate) enum Start {
+    Now,
+    At(Timestamp),
+    /// MO6: unlike `resumeAfter`, this also goes on after an `invalidate`.
+    After(Document),
+}
+
+/// Its first reply has no event, and so comes at once.
+pub(crate) fn command(config: &Config, server: &Server, start: Start) -> Document {
+    let mut options = match start {
+        Start::Now => doc! {},
+        Start::At(time) => doc! { "startAtOperationTime": time },
+        Start::After(token) => doc! { "startAfter": token },
+    };
+    // A missing image is dealt with here, where the error can name its collection.
+    options.extend(match config.full_document {
+        FullDocument::None => doc! {},
+        FullDocument::Lookup => doc! { "fullDocument": "updateLookup" },
+        FullDocument::Stored => doc! { "fullDocument": "whenAvailable" },
+    });
+    if config.has_pre_images {
+        options.insert("fullDocumentBeforeChange", "whenAvailable");
+    }
+    if config.scope == Scope::Deployment {
+        options.insert("allChangesForCluster", true);
+    }
+    let split = server.splits_events().then(|| doc! { "$changeStreamSplitLargeEvent": {} });
+    let stages: Vec<_> =
+        [doc! { "$changeStream": options }].into_iter().chain(filters(config)).chain(split).collect();
+    let target = if let Scope::Collection(collection) = &config.scope {
+        Bson::from(&collection.name)
+    } else {
+        1.into()
+    };
+    doc! { "aggregate": target, "pipeline": stages, "cursor": { "batchSize": 0 } }
+}
+
+/// The stages that leave events out. Ours only spares work: each event is checked again as it arrives.
+pub(crate) fn filters(config: &Config) -> Vec<Document> {
+    let name = doc! { "$concat": ["$ns.db", ".", "$ns.coll"] };
+    let of_databases = conditions(&config.capture.namespaces, |regex| doc! { "ns.db": regex });
+    let of_names = conditions(
+        &config.capture.tables,
+        |regex| doc! { "$expr": { "$regexMatch": { "input": name.clone(), "regex": regex } } },
+    );
+    let conditions = [of_databases, of_names].concat();
+    // A rename out of an uncaptured collection may be into a captured one.
+    let selection = doc! { "$match": { "$or": [{ "$and": &conditions }, { "operationType": { "$nin": DATA_OPERATIONS.to_vec() } }] } };
+    let selection = (!conditions.is_empty() && !config.are_stages_first).then_some(selection);
+    selection.into_iter().chain(config.stages.iter().cloned()).collect()
+}
+
+fn conditions(selection: &Selection, matches: impl Fn(Regex) -> Document) -> Vec<Document> {
+    let excluded = portable(&selection.exclude).map(|regex| doc! { "$nor": [matches(regex)] });
+    portable(&selection.include).map(&matches).into_iter().chain(excluded).collect()
+}
+
+/// The patterns as one expression, if they are sure to mean the same to the server.
+fn portable(patterns: &Patterns) -> Option<Regex> {
+    const MAX_BYTES: usize = 8 << 10;
+    let is_portable = |expression: &String| {
+        let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "_-.*+?|()".contains(sign);
+        let signs = expression.replace("\\.", "_");
+        signs.chars().all(is_plain)
+            && !["(?", "(*", "**", "+*", "?*", "*+", "++", "?+"].iter().any(|odd| signs.contains(odd))
+    };
+    let expressions: Vec<String> = patterns.expressions().collect();
+    let pattern = format!(r"\A(?:{})\z", expressions.join("|"));
+    let is_fit = !expressions.is_empty() && expressions.iter().all(is_portable) && pattern.len() <= MAX_BYTES;
+    Some(Regex { pattern: pattern.try_into().ok()?, options: "is".try_into().ok()? }).filter(|_| is_fit)
+}

@@ -1,0 +1,322 @@
+//! BSON as MongoDB's Extended JSON.
+
+use std::io::Write;
+
+use logwake_core::BadValue;
+use logwake_core::Value;
+use logwake_core::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND};
+use logwake_core::document::{Bson, Document, MAX_DEPTH, TOO_DEEP};
+use unicode_general_category::{GeneralCategory, get_general_category};
+
+use super::JsonWriter;
+use crate::representation::{Iso, Representation};
+
+/// The dates that the relaxed dialect writes as text, in milliseconds: the years 1970 to 9999.
+const READABLE_DATES: std::ops::Range<i64> = 0..253_402_300_800_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Relaxed,
+    Canonical,
+    /// The one before those two, which Debezium keeps for whole documents.
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    Compact,
+    /// The spaces and escapes of MongoDB's driver for Java.
+    Java {
+        space_after_comma: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extended {
+    pub dialect: Dialect,
+    pub spelling: Spelling,
+}
+
+impl Extended {
+    pub fn write(self, value: Bson<'_>, out: &mut Vec<u8>) -> Result<(), BadValue> {
+        Writer { style: self, out: JsonWriter::plain(out), depth: 0 }.value(value)
+    }
+
+    pub fn text(self, value: Bson<'_>) -> Result<String, BadValue> {
+        let mut json = Vec::new();
+        self.write(value, &mut json)?;
+        Ok(String::from_utf8_lossy(&json).into_owned())
+    }
+}
+
+struct Writer<'a> {
+    style: Extended,
+    out: JsonWriter<'a>,
+    depth: usize,
+}
+
+impl Writer<'_> {
+    #[inline]
+    fn value(&mut self, value: Bson<'_>) -> Result<(), BadValue> {
+        match value {
+            Bson::Document(document) => return self.fields(document, *b"{}"),
+            Bson::Array(items) => return self.fields(items, *b"[]"),
+            Bson::ScopedCode { code, scope } => {
+                self.open("$code").text(code);
+                self.next("$scope").fields(scope, *b"{}")?;
+                self.out.raw(b"}");
+            }
+            scalar => self.scalar(scalar)?,
+        }
+        Ok(())
+    }
+
+    fn fields(&mut self, document: Document<'_>, [open, close]: [u8; 2]) -> Result<(), BadValue> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(TOO_DEEP);
+        }
+        self.out.buffer().push(open);
+        for (index, field) in document.fields().enumerate() {
+            let field = field?;
+            if index > 0 {
+                self.comma();
+            }
+            if open == b'{' {
+                if self.style.spelling == Spelling::Compact && str::from_utf8(field.name).is_err() {
+                    return Err(BadValue("a field whose name is not UTF-8"));
+                }
+                self.text(field.name);
+                self.colon();
+            }
+            self.value(field.value()?)?;
+        }
+        self.out.buffer().push(close);
+        self.depth -= 1;
+        Ok(())
+    }
+
+    /// Apart from the recursion, whose frames must stay small.
+    #[inline(never)]
+    fn scalar(&mut self, value: Bson<'_>) -> Result<(), BadValue> {
+        let dialect = self.style.dialect;
+        match value {
+            Bson::Text(text) => self.text(text),
+            Bson::Bool(flag) => self.out.boolean(flag),
+            Bson::Null => self.out.null(),
+            Bson::Int32(number) if dialect != Dialect::Canonical => self.out.integer(number.into()),
+            Bson::Int64(number) if dialect == Dialect::Relaxed => self.out.integer(number),
+            Bson::Double(number) if dialect != Dialect::Canonical && number.is_finite() => {
+                self.double(number)
+            }
+            wrapped => {
+                self.wrapped(wrapped)?;
+                self.out.buffer().push(b'}');
+            }
+        }
+        Ok(())
+    }
+
+    /// An object that names the type, without its closing brace.
+    #[inline]
+    fn wrapped(&mut self, value: Bson<'_>) -> Result<(), BadValue> {
+        let dialect = self.style.dialect;
+        match value {
+            Bson::Int32(number) => self.open("$numberInt").quoted(|this| this.out.integer(number.into())),
+            Bson::Int64(number) => self.open("$numberLong").quoted(|this| this.out.integer(number)),
+            Bson::Double(number) if number.is_finite() => {
+                self.open("$numberDouble").quoted(|this| this.double(number));
+            }
+            Bson::Double(number) => self.open("$numberDouble").out.float(number),
+            Bson::Decimal(bits) => {
+                self.open("$numberDecimal").out.unescaped_text(|out| write_decimal(bits, out))
+            }
+            Bson::ObjectId(id) => {
+                self.open("$oid").quoted(|this| id.iter().for_each(|byte| this.hex(*byte, false)))
+            }
+            Bson::Date(millis) if dialect == Dialect::Strict => self.open("$date").out.integer(millis),
+            Bson::Date(millis) if dialect == Dialect::Relaxed && READABLE_DATES.contains(&millis) => {
+                self.open("$date").date(millis * 1000)?;
+            }
+            Bson::Date(millis) => {
+                self.open("$date").wrapped(Bson::Int64(millis))?;
+                self.out.raw(b"}");
+            }
+            Bson::Binary { subtype, bytes } if dialect == Dialect::Strict => {
+                self.open("$binary").out.bytes(bytes);
+                self.next("$type").quoted(|this| this.hex(subtype, true));
+            }
+            Bson::Binary { subtype, bytes } => {
+                let is_upper = self.style.spelling != Spelling::Compact;
+                self.open("$binary").open("base64").out.bytes(bytes);
+                self.next("subType").quoted(|this| this.hex(subtype, is_upper));
+                self.out.raw(b"}");
+            }
+            Bson::Regex { pattern, options } if dialect == Dialect::Strict => {
+                self.open("$regex").text(pattern);
+                self.next("$options").text(options);
+            }
+            Bson::Regex { pattern, options } => {
+                self.open("$regularExpression").open("pattern").text(pattern);
+                self.next("options").text(options);
+                self.out.raw(b"}");
+            }
+            Bson::Pointer { namespace, id } => {
+                let inner = if dialect == Dialect::Strict { &mut *self } else { self.open("$dbPointer") };
+                inner.open("$ref").text(namespace);
+                self.next("$id").scalar(Bson::ObjectId(id))?;
+                self.out.buffer().extend((dialect != Dialect::Strict).then_some(b'}'));
+            }
+            Bson::Timestamp { seconds, increment } => {
+                self.open("$timestamp").open("t").out.integer(seconds.into());
+                self.next("i").out.integer(increment.into());
+                self.out.raw(b"}");
+            }
+            Bson::Code(code) => self.open("$code").text(code),
+            Bson::Symbol(symbol) => self.open("$symbol").text(symbol),
+            Bson::Undefined => self.open("$undefined").out.boolean(true),
+            Bson::MinKey => self.open("$minKey").out.integer(1),
+            Bson::MaxKey => self.open("$maxKey").out.integer(1),
+            _ => unreachable!("the other types are not wrapped"),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn open(&mut self, name: &str) -> &mut Self {
+        self.out.buffer().push(b'{');
+        self.label(name)
+    }
+
+    fn next(&mut self, name: &str) -> &mut Self {
+        self.comma();
+        self.label(name)
+    }
+
+    #[inline]
+    fn label(&mut self, name: &str) -> &mut Self {
+        self.quoted(|this| this.out.raw(name.as_bytes()));
+        self.colon();
+        self
+    }
+
+    #[inline]
+    fn colon(&mut self) {
+        if self.style.spelling == Spelling::Compact { self.out.raw(b":") } else { self.out.raw(b": ") }
+    }
+
+    #[inline]
+    fn comma(&mut self) {
+        match self.style.spelling {
+            Spelling::Java { space_after_comma: true } => self.out.raw(b", "),
+            _ => self.out.raw(b","),
+        }
+    }
+
+    #[inline]
+    fn quoted(&mut self, write: impl FnOnce(&mut Self)) {
+        self.out.buffer().push(b'"');
+        write(self);
+        self.out.buffer().push(b'"');
+    }
+
+    fn hex(&mut self, byte: u8, is_upper: bool) {
+        let digits = if is_upper { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
+        self.out.raw(&[digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]);
+    }
+
+    fn double(&mut self, number: f64) {
+        let start = self.out.buffer().len();
+        self.out.float(number);
+        let out = self.out.buffer();
+        if let Some(at) = out[start..].windows(2).position(|pair| pair[0] == b'E' && pair[1] != b'-') {
+            out.insert(start + at + 1, b'+');
+        }
+    }
+
+    fn date(&mut self, micros: i64) -> Result<(), BadValue> {
+        let is_padded = self.style.spelling == Spelling::Compact && micros % MICROS_PER_SECOND != 0;
+        let form =
+            Representation::Iso(Iso { ends_in_z: true, fraction_digits: if is_padded { 3 } else { 0 } });
+        let (days, micros) = ((micros / MICROS_PER_DAY) as i32, micros % MICROS_PER_DAY);
+        form.write(&Value::Timestamp { days, micros }, &mut self.out)
+    }
+
+    #[inline]
+    fn text(&mut self, bytes: &[u8]) {
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') & (*byte != b'"') & (*byte != b'\\');
+        if bytes.iter().fold(true, |all, byte| all & is_plain(byte)) {
+            return self.out.unescaped_text(|out| out.extend_from_slice(bytes));
+        }
+        match (self.style.spelling, str::from_utf8(bytes)) {
+            (Spelling::Compact, Ok(text)) => self.out.text(text),
+            (Spelling::Compact, Err(_)) => self.out.object().field("$invalidUtf8").bytes(bytes),
+            _ => self.quoted(|this| this.java_text(&String::from_utf8_lossy(bytes))),
+        }
+    }
+
+    fn java_text(&mut self, text: &str) {
+        let mut start = 0;
+        for (index, character) in text.char_indices().filter(|(_, character)| is_escaped_by_java(*character))
+        {
+            self.out.text_content(&text[start..index]);
+            start = index + character.len_utf8();
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                self.out.raw(b"\\u");
+                unit.to_be_bytes().into_iter().for_each(|byte| self.hex(byte, false));
+            }
+        }
+        self.out.text_content(&text[start..]);
+    }
+}
+
+/// With `\u`, that is.
+fn is_escaped_by_java(character: char) -> bool {
+    use GeneralCategory::*;
+    match character {
+        ' '..='~' | '\u{8}' | '\t' | '\n' | '\u{c}' | '\r' => false,
+        '\u{10000}'.. => true,
+        _ => matches!(
+            get_general_category(character),
+            Control
+                | Format
+                | PrivateUse
+                | Unassigned
+                | LineSeparator
+                | ParagraphSeparator
+                | ModifierLetter
+                | NonspacingMark
+                | SpacingMark
+                | EnclosingMark
+        ),
+    }
+}
+
+/// The text of an IEEE 754 decimal, which keeps its exponent.
+pub(crate) fn write_decimal(bits: u128, out: &mut Vec<u8>) {
+    let combination = (bits >> 122) & 0b11111;
+    if combination == 0b11111 {
+        return out.extend_from_slice(b"NaN");
+    }
+    out.extend((bits >> 127 == 1).then_some(b'-'));
+    if combination == 0b11110 {
+        return out.extend_from_slice(b"Infinity");
+    }
+    // A coefficient of more than 34 digits counts as zero.
+    let (biased, coefficient) =
+        if combination >> 3 == 0b11 { (bits >> 111, 0) } else { (bits >> 113, bits & ((1 << 113) - 1)) };
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(if coefficient < 10_u128.pow(34) { coefficient } else { 0 });
+    let exponent = (biased & 0x3fff) as i32 - 6176;
+    let point = digits.len() as i32 + exponent;
+    let is_scientific = exponent > 0 || point < -5;
+    let (whole, fraction) = digits.split_at(if is_scientific { 1 } else { point.max(0) as usize });
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole.as_bytes() });
+    out.extend((!fraction.is_empty()).then_some(b'.'));
+    if is_scientific {
+        let _ = write!(out, "{fraction}E{:+}", point - 1);
+    } else {
+        out.extend(std::iter::repeat_n(b'0', (-point).max(0) as usize));
+        out.extend_from_slice(fraction.as_bytes());
+    }
+}
