@@ -166,6 +166,11 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Those of its value.
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
     pub fn named(self, name: &'a [u8]) -> Self {
         Self { name, ..self }
     }
@@ -183,6 +188,10 @@ impl<'a> Field<'a> {
         out.push(self.kind);
         out.extend_from_slice(self.name);
         out.push(0);
+    }
+
+    pub fn emptied(self) -> Self {
+        Self { kind: 0x0a, bytes: &[], ..self }
     }
 
     /// Appends a field of text.

@@ -23,6 +23,7 @@ impl Listed {
 
 /// All that is in the scope and in a selected database, in the order in which Debezium copies.
 pub(crate) async fn list(client: &Client, config: &Config) -> Result<Vec<Listed>> {
+    let client = &client.at_primary();
     let denied = |failure: Failure| {
         failure.or_denied(&format!("cannot list the collections of {}", config.scope), config.scope.grant())
     };

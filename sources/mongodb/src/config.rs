@@ -7,6 +7,7 @@ use logwake_core::config::Section;
 use logwake_core::{Capture, Error, Result, TableName};
 
 use crate::connect::ConnectionSettings;
+use crate::position::timestamp;
 use crate::scope::{SYSTEM_DATABASES, Scope};
 
 /// Keeps the parser of a filter or a pipeline within its stack.
@@ -74,10 +75,7 @@ impl Config {
                 .unwrap_or_default(),
             are_stages_first: source.flag("pipeline_first").unwrap_or(false),
             max_await: max_await.unwrap_or(Duration::from_millis(500)).min(connection.read_timeout / 4),
-            start_at: source
-                .number("start_at", -1..=i64::MAX)
-                .and_then(|time| u64::try_from(time).ok())
-                .map(crate::position::timestamp),
+            start_at: read_start(source),
             connection,
             capture,
         }
@@ -94,6 +92,15 @@ impl Config {
     pub(crate) fn needs_stored_images(&self) -> bool {
         self.has_pre_images || self.full_document == FullDocument::Stored
     }
+}
+
+/// Debezium's -1 stands for none.
+fn read_start(source: &Section<'_>) -> Option<Timestamp> {
+    let start = timestamp(source.number("start_at", -1..=i64::MAX)?.try_into().ok()?);
+    if start.time == 0 {
+        source.refuse("start_at", "must be a cluster time: its seconds times 4294967296, plus its counter");
+    }
+    Some(start)
 }
 
 pub(crate) fn parse_filter(text: &str) -> Result<Document> {

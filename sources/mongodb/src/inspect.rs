@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use bson::doc;
 use logwake_core::{Finding, Preflight, Result, Table, TableName};
 
 use crate::catalog::Listed;
-use crate::config::Config;
+use crate::config::{Config, parse_filter};
+use crate::run::Run;
 
 pub(crate) fn collections(listed: &[Listed], config: &Config) -> Result<Preflight> {
     let names: Vec<String> = listed.iter().map(|entry| entry.name.to_string()).collect();
@@ -33,7 +35,7 @@ pub(crate) fn collections(listed: &[Listed], config: &Config) -> Result<Prefligh
         tables.push(Arc::new(Table::of_collection(entry.name.clone())));
     }
     if tables.is_empty() {
-        let cause = format!("no collection of {} is captured so far", config.scope);
+        let cause = format!("nothing in {} is captured so far", config.scope);
         findings.push(Finding::warning(
             cause,
             "nothing, if they are yet to be created; else check the names, and their letter case",
@@ -43,6 +45,16 @@ pub(crate) fn collections(listed: &[Listed], config: &Config) -> Result<Prefligh
         config.capture.snapshot_findings(&tables.iter().map(|table| &table.name).collect::<Vec<_>>())?,
     );
     Ok(Preflight { findings, tables })
+}
+
+/// Has the server plan the snapshot's query for the collection, if there is one.
+pub(crate) async fn filter(run: &Run<'_>, collection: &TableName) -> Result<()> {
+    let Some(filter) = run.config.capture.snapshot.query_for(collection) else { return Ok(()) };
+    let command = doc! { "explain": { "find": &collection.name, "filter": parse_filter(filter)? }, "verbosity": "queryPlanner" };
+    let planned = run.client.command(&collection.namespace, command).await.map(drop);
+    planned.map_err(|failure| {
+        failure.or_denied(&format!("the snapshot's query for {collection}"), run.config.scope.grant())
+    })
 }
 
 pub(crate) fn images_remedy(collection: &TableName) -> String {

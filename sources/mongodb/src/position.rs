@@ -47,8 +47,10 @@ impl Token {
         self.time
     }
 
-    pub fn data(&self) -> &str {
-        &self.data
+    /// The part that sorts the events of one transaction. It ends before the collection's UUID.
+    pub fn place(&self) -> &str {
+        let rest = self.data.get(22..).unwrap_or_default();
+        rest.split_once("6E5A1004").map(|(place, _)| place).or(rest.get(..8)).unwrap_or(rest)
     }
 
     pub fn to_bson(&self) -> Result<bson::Document, BadValue> {

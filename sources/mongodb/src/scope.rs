@@ -32,7 +32,7 @@ impl Scope {
             _ => {
                 source.refuse(
                     "target",
-                    "must be DATABASE for the scope database, or DATABASE.COLLECTION for collection",
+                    "must be DATABASE for the scope database, or DATABASE.COLLECTION for collection (capture.target in a Debezium config)",
                 );
                 Self::Deployment
             }
@@ -48,8 +48,8 @@ impl Scope {
     }
 
     pub fn contains(&self, collection: &TableName) -> bool {
-        let is_system = SYSTEM_DATABASES.contains(&collection.namespace.as_str())
-            || collection.name.starts_with("system.");
+        let is_system =
+            SYSTEM_DATABASES.contains(&collection.namespace.as_str()) || is_the_servers(&collection.name);
         !is_system
             && match self {
                 Self::Collection(own) => own == collection,
@@ -75,4 +75,12 @@ impl fmt::Display for Scope {
             Self::Collection(collection) => write!(f, "the collection {collection}"),
         }
     }
+}
+
+/// The server fills a temporary collection and renames it, as for `$out`. Its documents would escape the
+/// steps of the collection that they are meant for, which is copied after the rename.
+fn is_the_servers(collection: &str) -> bool {
+    let purpose = collection.strip_prefix("tmp").and_then(|rest| rest.get(5..)).unwrap_or_default();
+    ["system.", "tmp.agg_out.", "tmp.mr."].iter().any(|start| collection.starts_with(start))
+        || [".rename", ".convertToCapped"].iter().any(|start| purpose.starts_with(start))
 }

@@ -48,16 +48,21 @@ pub(crate) async fn copy(run: &Run<'_>, not_before: Option<Time>, output: &mut O
     copies.sort_by(|a, b| copy_order(&a.table).cmp(&copy_order(&b.table)));
     let (mut abandoned, mut jobs, mut collections, time) =
         (StateChanges::default(), Vec::new(), Vec::new(), now_micros());
-    for copy in copies {
+    for mut copy in copies {
         if !run.config.copies(&copy.table)? {
             copy.abandon(&mut abandoned, run.status);
             continue;
+        }
+        let filter = settings.query_for(&copy.table).unwrap_or("{}");
+        // The ranges that are done lack what an earlier filter left out.
+        if copy.fingerprint != filter {
+            copy = TableCopy::new(copy.table, "", filter.to_owned());
         }
         let (estimated_rows, document_bytes) = size(run.client, &copy).await.unzip();
         collections.push(Collection {
             table: Arc::new(Table::of_collection(copy.table.clone())),
             transaction: snapshot::transaction(&copy.table, time, Facts::default().into_values()),
-            filter: settings.query_for(&copy.table).map(parse_filter).transpose()?.unwrap_or_default(),
+            filter: parse_filter(filter)?,
             document_bytes,
         });
         jobs.push(Job { copy, estimated_rows });

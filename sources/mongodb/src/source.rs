@@ -58,6 +58,9 @@ async fn inspect(run: &Run<'_>, preflight: &mut Preflight) -> Result<()> {
     }
     let Preflight { findings: found, tables } =
         inspect::collections(&catalog::list(run.client, config).await?, config)?;
+    for table in &tables {
+        findings.extend(inspect::filter(run, &table.name).await.err().map(Finding::from));
+    }
     let summary =
         format!("{}, version {}; collections to capture: {}", run.client, run.server.version(), tables.len());
     findings.extend(found.into_iter().chain([Finding::note(summary)]));

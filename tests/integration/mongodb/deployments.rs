@@ -70,19 +70,7 @@ fn mo7_a_sharded_collection_keeps_its_keys_through_chunk_migrations_and_new_shar
     let note = |id: i32| format!("{}{id}", if id % 2 == 0 { "a" } else { "z" });
     db.insert("items", (1..=ROWS.cast_signed()).map(|id| doc! { "_id": id, "note": note(id) }));
 
-    // The new shard has no earlier write of the transaction, so its insert comes before the delete.
-    let mut app = started(&db, "snapshot: { mode: no_data }");
-    let set = |id: i32, set: serde_json::Value| json!({ "update": "items", "updates": [{ "q": { "_id": id, "note": note(id) }, "u": { "$set": set } }] });
-    db.run(&json!([set(4, json!({ "n": 1 })), set(2, json!({ "note": "z2" }))]).to_string());
-    db.run(
-        &json!([set(3, json!({ "n": 1 })), set(3, json!({ "n": 2 })), set(1, json!({ "note": "a1" }))])
-            .to_string(),
-    );
-    let messages = app.catch_up(&db).messages();
-    for id in [1, 2] {
-        let last = messages.iter().rfind(|message| message["key"]["_id"] == id).unwrap();
-        assert_eq!(last["value"]["op"], "c");
-    }
+    assert_new_shard_keys_lose_nothing(&db, note);
 
     let writer = Writer::start(&db, move |random| {
         let id = random.i32(100..=ROWS.cast_signed());
@@ -102,4 +90,35 @@ fn mo7_a_sharded_collection_keeps_its_keys_through_chunk_migrations_and_new_shar
     app.assert_has_table(&db, "items");
     assert!(app.messages().iter().all(|message| message["key"].as_object().unwrap().keys().eq(["_id"])));
     assert!(app.reads() <= ROWS as usize, "documents that a migration left behind were copied");
+}
+
+fn assert_new_shard_keys_lose_nothing(db: &Mongo, note: fn(i32) -> String) {
+    let mut apps = ["stored", "lookup"].map(|mode| started(db, &format!("full_document: {mode}")));
+    let update = |id: i32, note: &str, set: serde_json::Value| json!({ "update": "items", "updates": [{ "q": { "_id": id, "note": note }, "u": { "$set": set } }] });
+    let other = Writer::start(db, move |random| update(99, "z99", json!({ "n": random.u8(..) })).to_string());
+    // The new shard has no earlier write of the transaction, so its insert comes before the old one's events.
+    for id in 1..40 {
+        let changes = [json!({ "n": 1 }), json!({ "n": 2 }), json!({ "n": 3, "note": note(id + 1) })];
+        db.run(&json!(changes.map(|set| update(id, &note(id), set))).to_string());
+    }
+    other.stop();
+    // These two stay on their shard.
+    let insert = json!({ "insert": "items", "documents": [{ "_id": 0, "note": "a" }] });
+    let delete = json!({ "delete": "items", "deletes": [{ "q": { "_id": 0, "note": "b" }, "limit": 1 }] });
+    db.run(
+        &json!([
+            insert,
+            update(0, "a", json!({ "note": "b" })),
+            delete,
+            update(50, "a50", json!({ "note": "b" }))
+        ])
+        .to_string(),
+    );
+    for app in &mut apps {
+        app.assert_has_table(db, "items");
+        assert!(
+            app.messages().iter().all(|message| !message["headers"].to_string().contains("613530")),
+            "a50, in hexadecimal"
+        );
+    }
 }

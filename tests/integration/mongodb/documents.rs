@@ -95,7 +95,7 @@ fn text_that_is_not_utf_8_is_kept() {
 #[test]
 fn a_dropped_field_is_in_no_part_of_a_message() {
     let db = Mongo::start().items(0);
-    let steps = "transforms: [{ drop: { columns: [shop.*.cards.pin] } }, { rename: { columns: { shop.items.note: text } } }]";
+    let steps = "transforms: [{ drop: { columns: [shop.*.cards.pin, shop.items.password, shop.items.keys.0] } }, { rename: { columns: { shop.items.note: text } } }]";
     let mut app = App::new(&db, "full_document: stored, pre_images: true").and(steps);
     db.insert(
         "items",
@@ -110,10 +110,16 @@ fn a_dropped_field_is_in_no_part_of_a_message() {
     }
     db.edit("items", Edit::Delete(vec![1]));
     assert_eq!(changes(&mut app, &db)[3], r#"d items {"_id":1,"cards":[{"n":1},[{}],{}],"text":"b"}"#);
+    db.insert("items", [doc! { "_id": 2, "password": "hidden", "keys": ["hidden", 1] }]);
+    db.run(r#"{ "aggregate": "items", "pipeline": [{ "$out": "items" }], "cursor": {} }"#);
+    assert_eq!(changes(&mut app, &db)[5..], ["t items", r#"r items {"_id":2,"keys":[null,1]}"#]);
     assert!(app.messages().iter().all(|message| !message.to_string().contains("hidden")));
 
     db.insert("items", [doc! { "note": 1, "text": 2 }]);
     assert_has(&app.failure(), &["shop.items", "already has the name"]);
+    let misspelt =
+        App::new(&db, "").and("transforms: [{ drop: { columns: [shop.itms.password] } }]").refusal();
+    assert_has(&misspelt, &["no captured collection matches shop.itms.password"]);
     let masked = App::new(&db, "").and("transforms: [{ mask: { columns: [shop.items.note] } }]");
     assert_has(&masked.check().text, &["shop.items", "only the steps drop and rename"]);
 }
@@ -135,4 +141,17 @@ fn an_array_of_several_types_is_unwrapped_unless_a_schema_must_describe_it() {
         json!([1, "a", { "b": 2 }])
     );
     assert_has(&unwrapping(true).refusal(), &["shop.items", "an array of several types"]);
+}
+
+#[test]
+fn a_copy_starts_over_when_its_filter_changes() {
+    let db = Mongo::start().items(ROWS);
+    let with_filter =
+        |filter: &str| SLOWLY.replace(" }", &format!(", queries: {{ shop.items: '{filter}' }} }}"));
+    let mut app = App::new(&db, &with_filter("{ _id: { $mod: [2, 0] } }"));
+    app.start().wait_for_messages(500).stop();
+    app.configure(&db.url(), &with_filter("{ _id: { $gtt: 1 } }"));
+    assert_has(&app.check().text, &["the snapshot's query for shop.items", "$gtt"]);
+    app.configure(&format!("{}&compressors=zlib&socketTimeoutMS=100", db.url()), "");
+    app.start().assert_has_table(&db, "items");
 }

@@ -65,9 +65,11 @@ fn mo5_an_event_says_which_document_it_carries() {
 
 #[test]
 fn mo6_drops_and_renames_are_reported_and_what_arrives_by_rename_is_copied() {
-    for scope in
-        ["scope: deployment, tables: [items]", "tables: [items]", "scope: collection, target: shop.items"]
-    {
+    for scope in [
+        "scope: deployment, tables: [items]",
+        r#"tables: [items], pipeline: '[{ $match: { operationType: "insert" } }]'"#,
+        "scope: collection, target: shop.items",
+    ] {
         let db = Mongo::start().items(3);
         db.run(r#"{ "grantRolesToUser": "cdc", "roles": [{ "role": "readAnyDatabase", "db": "admin" }] }"#);
         let mut app = App::new(&db, scope).and("format: { schema_changes: true }");

@@ -152,7 +152,8 @@ fn describe_types(property: &Property<'_>, tree: &mut Node) -> Result<()> {
 
 fn drop_fields(property: &Property<'_>, tree: &mut Node) -> Result<()> {
     let columns = Node::texts(property.key, property.list()?);
-    push_step("drop", property.key, Node::map(property.key, [("columns", columns)]), tree);
+    let settings = [("columns", columns), ("debezium_rules", property.node("true"))];
+    push_step("drop", property.key, Node::map(property.key, settings), tree);
     Ok(())
 }
 

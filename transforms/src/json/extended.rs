@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use logwake_core::BadValue;
 use logwake_core::Value;
 use logwake_core::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND};
@@ -83,10 +85,7 @@ impl Writer<'_> {
                 self.comma();
             }
             if open == b'{' {
-                if self.style.spelling == Spelling::Compact && str::from_utf8(field.name).is_err() {
-                    return Err(BadValue("a field whose name is not UTF-8"));
-                }
-                self.text(field.name);
+                self.name(field.name);
                 self.colon();
             }
             self.value(field.value()?)?;
@@ -240,6 +239,14 @@ impl Writer<'_> {
             Representation::Iso(Iso { ends_in_z: true, fraction_digits: if is_padded { 3 } else { 0 } });
         let (days, micros) = ((micros / MICROS_PER_DAY) as i32, micros % MICROS_PER_DAY);
         form.write(&Value::Timestamp { days, micros }, &mut self.out)
+    }
+
+    #[inline]
+    fn name(&mut self, bytes: &[u8]) {
+        if self.style.spelling == Spelling::Compact && !bytes.is_ascii() && str::from_utf8(bytes).is_err() {
+            return self.out.text(&format!("$invalidUtf8:{}", STANDARD.encode(bytes)));
+        }
+        self.text(bytes);
     }
 
     #[inline]

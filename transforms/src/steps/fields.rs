@@ -7,37 +7,42 @@ use logwake_core::{
     BadValue, DocumentKind, Error, Patterns, Result, Table, TableName, Type, Value, ValueReader,
 };
 
-const TAKEN: BadValue = BadValue("a field that already has the name which another is renamed to");
+const TAKEN: BadValue =
+    BadValue("a field that already has the name which a rename step gives to another; choose another name");
 
 type Outcome<T = ()> = Result<T, BadValue>;
 
-/// The path that `entry`, which is `DATABASE.COLLECTION.PATH`, names in this collection.
-pub(super) fn path_in(entry: &str, collection: &TableName) -> Result<Option<Vec<String>>> {
+/// The paths that `entry`, which is `DATABASE.COLLECTION.PATH`, names in this collection. There may be
+/// several, since a collection's name may have dots too.
+pub(super) fn paths_in(entry: &str, collection: &TableName) -> Result<Vec<Vec<String>>> {
     let refusal = || {
         Error::stop(format!("{entry} does not name a field of documents"))
             .with_remedy("write DATABASE.COLLECTION.PATH, with * only in the first two")
     };
-    if entry.starts_with('/') {
+    if entry.starts_with('/') || entry.matches('.').count() < 2 {
         return Err(refusal());
     }
-    // A collection's name may have dots too.
+    let mut paths = Vec::new();
     for (end, _) in entry.match_indices('.').skip(1) {
         if Patterns::new([&entry[..end]])?.matches(&collection.to_string())? {
             let path: Vec<String> = entry[end + 1..].split('.').map(str::to_owned).collect();
-            let is_plain = path.iter().all(|part| !part.is_empty() && !part.contains('*'));
-            return if is_plain { Ok(Some(path)) } else { Err(refusal()) };
+            if path.iter().any(|part| part.is_empty() || part.contains('*')) {
+                return Err(refusal());
+            }
+            paths.push(path);
         }
     }
-    if entry.matches('.').count() < 2 { Err(refusal()) } else { Ok(None) }
+    Ok(paths)
 }
 
 /// Gives the field that `entry` names a new name, or drops it. The key stays as it is.
 pub(super) fn edit(table: &mut Table, entry: &str, new_name: Option<&str>) -> Result<()> {
-    let Some(path) = path_in(entry, &table.name)? else { return Ok(()) };
-    for column in &mut table.columns {
-        if let Type::Document(kind @ (DocumentKind::Whole | DocumentKind::Update)) = column.ty {
-            let (inner, path) = (column.reader.clone(), path.clone());
-            column.reader = Arc::new(Edit { inner, kind, path, new_name: new_name.map(str::to_owned) });
+    for path in paths_in(entry, &table.name)? {
+        for column in &mut table.columns {
+            if let Type::Document(kind @ (DocumentKind::Whole | DocumentKind::Update)) = column.ty {
+                let (inner, path) = (column.reader.clone(), path.clone());
+                column.reader = Arc::new(Edit { inner, kind, path, new_name: new_name.map(str::to_owned) });
+            }
         }
     }
     Ok(())
@@ -101,10 +106,21 @@ impl Edit {
             Bson::Array(items) => {
                 field.write_name(out);
                 Document::write(out, |out| {
-                    items.fields().try_for_each(|item| self.within(item?, (part, depth + 1), out))
+                    items.fields().try_for_each(|item| self.item(item?, (part, depth + 1), out))
                 })?;
             }
             _ => field.write(out),
+        }
+        Ok(())
+    }
+
+    /// A number in the path names that item of an array. Dropped, it is null, so that the others keep their places.
+    fn item(&self, item: Field<'_>, (part, depth): (usize, usize), out: &mut Vec<u8>) -> Outcome {
+        match item.name == self.path[part].as_bytes() {
+            false => return self.within(item, (part, depth), out),
+            true if part + 1 < self.path.len() => return self.within(item, (part + 1, depth), out),
+            true if self.new_name.is_none() => item.emptied().write(out),
+            true => item.write(out),
         }
         Ok(())
     }

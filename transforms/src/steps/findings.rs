@@ -38,18 +38,21 @@ pub(super) fn unlogged_key(table: &Table, rekeyed: &Table, strict: bool) -> Opti
     Some(if strict { finding } else { finding.into_warning() })
 }
 
-/// Only a warning, since a collection comes to be with its first document.
+/// With `strict`, a plain name must be that of a collection which is there.
 pub(super) fn without_collection<'a>(
     entries: impl Iterator<Item = &'a str>,
     tables: &[Arc<Table>],
+    strict: bool,
 ) -> Vec<Finding> {
-    let is_idle =
-        |entry: &&str| tables.iter().all(|table| matches!(fields::path_in(entry, &table.name), Ok(None)));
+    let is_idle = |entry: &&str| {
+        tables.iter().all(|table| fields::paths_in(entry, &table.name).is_ok_and(|paths| paths.is_empty()))
+    };
     let finding = |entry| {
-        Finding::warning(
+        let finding = Finding::problem(
             format!("no captured collection matches {entry}"),
-            "name fields as DATABASE.COLLECTION.PATH",
-        )
+            "name fields as DATABASE.COLLECTION.PATH, and create the collection first",
+        );
+        if strict && Patterns::is_literal(entry) { finding } else { finding.into_warning() }
     };
     entries.filter(is_idle).map(finding).collect()
 }

@@ -17,7 +17,10 @@ const MAX_LENGTH: usize = 1 << 20;
 
 enum Step {
     Keep(Patterns),
-    Drop(Patterns),
+    Drop {
+        columns: Patterns,
+        strict: bool,
+    },
     /// Fields of documents, each with its new name.
     Rename(Vec<(String, String)>),
     Edit {
@@ -69,7 +72,7 @@ fn read_step(name: &str, step: &Section<'_>) -> Step {
     let edit = |edit| Step::Edit { columns: required("columns"), edit, strict: strict() };
     match name {
         "keep" => Step::Keep(required("columns")),
-        "drop" => Step::Drop(required("columns")),
+        "drop" => Step::Drop { columns: required("columns"), strict: strict() },
         "rename" => {
             if !step.has("columns") {
                 step.refuse("columns", "is required");
@@ -112,7 +115,7 @@ impl TableStep for Step {
         let name = table.name.clone();
         match self {
             Self::Rename(_) => return Err(Error::stop("only the fields of documents can be renamed")),
-            Self::Keep(columns) | Self::Drop(columns) => {
+            Self::Keep(columns) | Self::Drop { columns, .. } => {
                 let mut kept = Vec::new();
                 for column in table.columns {
                     if selects(columns, &name, &column.name)? == matches!(self, Self::Keep(_)) {
@@ -153,12 +156,14 @@ impl TableStep for Step {
     fn findings(&self, tables: &[Arc<Table>]) -> Vec<Finding> {
         let has_documents = tables.iter().any(|table| table.as_collection().is_some());
         match self {
-            Self::Drop(columns) if has_documents => findings::without_collection(columns.entries(), tables),
+            Self::Drop { columns, strict } if has_documents => {
+                findings::without_collection(columns.entries(), tables, *strict)
+            }
             Self::Rename(names) => {
-                findings::without_collection(names.iter().map(|(entry, _)| entry.as_str()), tables)
+                findings::without_collection(names.iter().map(|(entry, _)| entry.as_str()), tables, false)
             }
             _ if has_documents => Vec::new(),
-            Self::Keep(columns) | Self::Drop(columns) | Self::Edit { columns, .. } => {
+            Self::Keep(columns) | Self::Drop { columns, .. } | Self::Edit { columns, .. } => {
                 findings::unmatched(columns, tables)
             }
             Self::Key { strict, .. } => {
@@ -176,7 +181,7 @@ impl TableStep for Step {
 impl Step {
     fn apply_to_documents(&self, mut table: Table) -> Result<Table> {
         match self {
-            Self::Drop(columns) => {
+            Self::Drop { columns, .. } => {
                 columns.entries().try_for_each(|entry| fields::edit(&mut table, entry, None))?
             }
             Self::Rename(names) => {

@@ -8,8 +8,17 @@ use crate::layout::{Content, Node};
 use crate::naming::NameAdjustment;
 use crate::schema::{Kind, Schema};
 
-const MIXED: BadValue =
-    BadValue("an array of several types, which a schema allows only with the arrays as documents");
+/// Each document of an array gets the fields of all the others, as nulls, which must stay bounded.
+const MAX_SHARED_FIELDS: usize = 1000;
+const MAX_NULLS_ADDED: usize = 200_000;
+
+const MIXED: BadValue = BadValue(
+    "an array of several types, or of documents with over 1000 different fields, for which a schema needs \
+     arrays: document (array.encoding=document)",
+);
+const TOO_SPARSE: BadValue = BadValue(
+    "an array whose documents lack over 200,000 of each other's fields, which needs arrays: document (array.encoding=document)",
+);
 
 #[derive(Clone, Copy)]
 pub(super) struct Typing {
@@ -58,7 +67,8 @@ impl Typing {
     /// The field `name` of the struct that is named `parent`.
     pub fn field(self, parent: &str, name: &str, value: Bson<'_>) -> Result<(String, Node), BadValue> {
         let (name, item) = (self.names.of_field(name), self.item(value, 1)?);
-        let node = self.node(&item, &Shape::Unknown.with(&item), &format!("{parent}.{name}"))?;
+        let node =
+            self.node(&item, &Shape::Unknown.with(&item), Some(&format!("{parent}.{name}")), &mut 0)?;
         // Debezium's rule for Avro, which has no empty records.
         let is_left_out = self.names != NameAdjustment::None && is_empty_array(value);
         Ok((name, node.only_if(!is_left_out)))
@@ -128,28 +138,41 @@ impl Typing {
         })
     }
 
-    fn node(self, item: &Item, shape: &Shape, path: &str) -> Result<Node, BadValue> {
+    /// Only what is in no list has a `path`, and a schema of its own.
+    fn node(
+        self,
+        item: &Item,
+        shape: &Shape,
+        path: Option<&str>,
+        nulls_added: &mut usize,
+    ) -> Result<Node, BadValue> {
+        let path = path.filter(|_| self.needs_schema);
         let content = match (item, shape) {
             (_, Shape::Mixed) if self.needs_schema => return Err(MIXED),
-            (_, Shape::Mixed) => return self.node(item, &Shape::Unknown.with(item), path),
+            (_, Shape::Mixed) => return self.node(item, &Shape::Unknown.with(item), path, nulls_added),
             (Item::Scalar(_, value), _) => Content::Constant(value.clone()),
             (Item::List(items), Shape::List(shape)) => Content::List(
-                items.iter().map(|item| self.node(item, shape, path)).collect::<Result<_, _>>()?,
+                items
+                    .iter()
+                    .map(|item| self.node(item, shape, None, nulls_added))
+                    .collect::<Result<_, _>>()?,
             ),
             (Item::Struct { fields: items, .. }, Shape::Struct { fields: shapes, .. }) => {
+                *nulls_added += shapes.len().saturating_sub(items.len());
+                if *nulls_added > MAX_NULLS_ADDED {
+                    return Err(TOO_SPARSE);
+                }
                 let mut fields = Vec::with_capacity(shapes.len());
                 for (index, (name, shape)) in shapes.iter().enumerate() {
                     let item = position(items, name, index).map_or(&Item::Null, |index| &items[index].1);
-                    fields.push((name.clone(), self.node(item, shape, &format!("{path}.{name}"))?));
+                    let path = path.map(|path| format!("{path}.{name}"));
+                    fields.push((name.clone(), self.node(item, shape, path.as_deref(), nulls_added)?));
                 }
                 Content::Struct(fields)
             }
             _ => Content::Constant(Value::Null),
         };
-        Ok(Node::new(
-            if self.needs_schema { shape.schema(Some(path)) } else { Schema::of(Kind::Text) },
-            content,
-        ))
+        Ok(Node::new(path.map_or_else(|| Schema::of(Kind::Text), |path| shape.schema(Some(path))), content))
     }
 }
 
@@ -184,8 +207,11 @@ impl Shape {
             },
             (Self::Struct { mut fields, name }, Item::Struct { fields: items, name: other }) => {
                 for (index, (name, item)) in items.iter().enumerate() {
-                    match position(&fields, name, index).map(|index| &mut fields[index].1) {
-                        Some(shape) => *shape = std::mem::replace(shape, Self::Unknown).with(item),
+                    match position(&fields, name, index) {
+                        Some(at) => {
+                            fields[at].1 = std::mem::replace(&mut fields[at].1, Self::Unknown).with(item)
+                        }
+                        None if fields.len() >= MAX_SHARED_FIELDS => return Self::Mixed,
                         None => fields.push((name.clone(), Self::Unknown.with(item))),
                     }
                 }
@@ -250,5 +276,19 @@ mod tests {
             Program::compile(&node, true, Options::default()).map(drop)
         };
         assert_eq!([MAX_DEPTH - 1, MAX_DEPTH].map(compile), [Ok(()), Err(TOO_DEEP)]);
+    }
+
+    #[test]
+    fn an_array_of_documents_that_share_no_field_is_refused_before_it_fills_the_memory() {
+        let typing = Typing {
+            arrays_as_documents: false,
+            names: NameAdjustment::None,
+            needs_schema: false,
+            narrows_longs: false,
+        };
+        let items: Vec<_> = (0..900).map(|number| bson::doc! { format!("k{number}"): 1 }).collect();
+        let document = bson::RawDocumentBuf::try_from(bson::doc! { "items": items }).unwrap();
+        let value = Bson::Document(Document::new(document.as_bytes()).unwrap());
+        assert_eq!(typing.field("items", "a", value).map(drop), Err(TOO_SPARSE));
     }
 }

@@ -103,9 +103,11 @@ impl TableCopy {
 
     /// Ends the copy of a table that is no longer there.
     pub fn abandon(&self, changes: &mut StateChanges, status: &Status) {
-        let cause =
-            format!("table {} was dropped, renamed or left out before its copy was complete", self.table);
-        status.report(&Finding::warning(cause, "remove its rows at the destination"));
+        let cause = format!(
+            "table {} was dropped, renamed or left out of the snapshot before its copy was complete",
+            self.table
+        );
+        status.report(&Finding::warning(cause, "remove its rows at the destination; or, if it is still captured, start once with the snapshot mode always"));
         self.finish(changes);
     }
 }

@@ -15,7 +15,7 @@ pub(crate) mod codes {
 }
 
 /// Codes that the same request would get again: it is wrong, or the server cannot do it.
-const LASTING: [i32; 13] = [2, 9, 13, 14, 20, 59, 73, 115, 166, 168, 238, 241, 260];
+const LASTING: [i32; 14] = [2, 9, 13, 14, 20, 59, 73, 115, 139, 166, 168, 238, 241, 260];
 /// From here on a code names a place in the server's source, most of them the checks of a query.
 const FIRST_LOCATION: i32 = 14_000;
 
@@ -93,11 +93,8 @@ impl From<Failure> for Error {
             // What it says of a query that fails on a document may quote that.
             Failure::Server { code, name, message } => {
                 let is_lasting = LASTING.contains(&code) || code >= FIRST_LOCATION;
-                let said = if is_lasting && message.to_lowercase().contains("executor error") {
-                    "a query failed on a document"
-                } else {
-                    &message
-                };
+                let is_of_query = message.to_lowercase().contains("executor error");
+                let said = if is_of_query { "a query failed while it ran" } else { &message };
                 let kind = if is_lasting { ErrorKind::Stop } else { ErrorKind::Retry };
                 Self::new(kind, format!("the server says: {said:.300} ({name}, {code})"))
             }

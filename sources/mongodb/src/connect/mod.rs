@@ -19,6 +19,15 @@ pub(crate) use self::reply::Reply;
 use self::tls::TlsSettings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Other drivers' options, which this one refuses and which change no message.
+const IDLE_OPTIONS: [&str; 6] = [
+    "compressors",
+    "zlibCompressionLevel",
+    "uuidRepresentation",
+    "socketTimeoutMS",
+    "waitQueueTimeoutMS",
+    "waitQueueMultiple",
+];
 const URL_FORM: &str = "write mongodb://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any of : / ? # [ ] @ % in the password";
 
 pub(crate) struct ConnectionSettings {
@@ -107,14 +116,27 @@ fn parse(url: &Template) -> Result<ConnectionString> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", &url));
     let scheme = scheme.to_ascii_lowercase();
     let (login, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-    let malformed = |why: &str| Error::config(format!("is not a MongoDB URL: {why}")).with_remedy(URL_FORM);
+    let malformed = |why: &str| Error::config(format!("is not a MongoDB URL: {why}"));
     if login.contains(['/', '?', '#', '@']) {
-        return Err(malformed("it has an @ or another sign out of place"));
+        return Err(malformed("it has an @ or another sign out of place").with_remedy(URL_FORM));
     }
-    ConnectionString::parse(format!("{scheme}://{rest}")).map_err(|_| {
-        match ConnectionString::parse(format!("{scheme}://user:password@{place}")) {
-            Err(error) => malformed(&error.kind.to_string()),
-            Ok(_) => malformed("its user or its password is not valid there"),
+    let (path, query) = place.split_once('?').unwrap_or((place, ""));
+    let is_kept = |option: &&str| {
+        let name = option.split('=').next().unwrap_or_default();
+        !name.is_empty() && !IDLE_OPTIONS.iter().any(|idle| idle.eq_ignore_ascii_case(name))
+    };
+    let options: Vec<_> = query.split('&').filter(is_kept).collect();
+    let place = if options.is_empty() { path.to_owned() } else { format!("{path}?{}", options.join("&")) };
+    let with_login = |login: &str| {
+        ConnectionString::parse(format!(
+            "{scheme}://{login}{}{place}",
+            if login.is_empty() { "" } else { "@" }
+        ))
+    };
+    with_login(login).map_err(|_| match with_login("user:password") {
+        Err(error) => malformed(&error.kind.to_string()),
+        Ok(_) => {
+            malformed("its user or its password is missing, or is not valid there").with_remedy(URL_FORM)
         }
     })
 }
@@ -135,6 +157,11 @@ pub(crate) async fn next_reply(
 }
 
 impl Client {
+    /// The same connections, for a question that must not be answered from before the stream's position.
+    pub fn at_primary(&self) -> Self {
+        Self { members: ReadPreference::Primary.into(), ..self.clone() }
+    }
+
     pub async fn command(&self, database: &str, command: Document) -> Result<Document, Failure> {
         let database = self.driver.database(database);
         within(self.query_timeout, database.run_command(command).selection_criteria(self.members.clone()))

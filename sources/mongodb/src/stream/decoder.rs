@@ -9,6 +9,7 @@ use logwake_core::{
 };
 
 use super::event::{ChangeEvent, Fragments, name_in};
+use super::lookup::Lookup;
 use super::transaction::OpenTransaction;
 use crate::config::{Config, FullDocument};
 use crate::connect::Failure;
@@ -26,6 +27,9 @@ pub(super) struct Decoder<'a> {
     pub position: Position,
     /// The stream must pause here, for a copy.
     pub is_copy_due: bool,
+    /// It must be finished before the next event, and only then is this one's position reached.
+    pub lookup: Option<Lookup>,
+    after_lookup: Option<Position>,
     /// An earlier run delivered the events up to this one.
     delivered: Option<Token>,
     /// The server may not find the position's event again.
@@ -43,6 +47,15 @@ pub(super) struct Origin {
     pub is_delivered: bool,
 }
 
+impl Origin {
+    /// What a lookup finds is no part of the event's transaction.
+    fn of_lookup(&self) -> Self {
+        let Transaction { id, time, facts, .. } = &*self.transaction;
+        let transaction = Transaction::new(format!("{id}-lookup"), *time, facts.clone());
+        Self { transaction: Arc::new(Transaction { is_implicit: true, ..transaction }), ..*self }
+    }
+}
+
 pub(super) fn garbled(bad: BadValue) -> Error {
     Failure::from(bad).into()
 }
@@ -57,6 +70,8 @@ impl<'a> Decoder<'a> {
             is_fragile: position.rereads,
             position,
             is_copy_due: false,
+            lookup: None,
+            after_lookup: None,
             fragments: Fragments::default(),
             transaction: None,
             tables: HashMap::new(),
@@ -127,20 +142,36 @@ impl<'a> Decoder<'a> {
         if !is_delivered {
             // Whether an event is split or passes the user's stages may depend on a lookup.
             self.is_fragile = event.fragment.is_some() || !self.config.stages.is_empty();
-            self.position =
+            let reached =
                 Position { visible: token.time(), token, rereads: self.is_fragile || identity.is_some() };
+            match self.lookup {
+                Some(_) => self.after_lookup = Some(reached),
+                None => self.position = reached,
+            }
         }
         Ok(())
     }
 
-    /// Invariant 3: its token names an event.
+    pub fn finish_lookup(&mut self, found: Option<&[u8]>) -> Result<()> {
+        if let (Some(Lookup { table, operation, origin, .. }), Some(found)) = (self.lookup.take(), found) {
+            let document = Document::new(found).map_err(garbled)?;
+            let id = document.field("_id").and_then(|id| id.ok_or(MALFORMED)).map_err(garbled)?;
+            let after = self.draft.push_row(id, (Some(document), Image::LookedUp), None);
+            let table = self.draft.batch.table_slot(&table);
+            self.push(EventKind::Change { operation, table }, &origin, (None, Some(after)));
+        }
+        if let Some(reached) = self.after_lookup.take() {
+            self.position = reached;
+        }
+        Ok(())
+    }
+
     fn describe(&self, event: &ChangeEvent<'_>, token: &Token) -> Arc<Transaction> {
         let transaction = self.transaction.as_ref().map(|open| (open.session.as_str(), open.number()));
         let facts =
             Facts { increment: Some(token.time() as u32), transaction, wall_millis: event.wall_millis };
         let millis = event.wall_millis.unwrap_or((token.time() >> 32).cast_signed() * 1000);
-        let described =
-            Transaction::new(token.data().to_owned(), millis.saturating_mul(1000), facts.into_values());
+        let described = Transaction::new(event.name(token), millis.saturating_mul(1000), facts.into_values());
         Arc::new(Transaction { is_implicit: transaction.is_none(), ..described })
     }
 
@@ -182,10 +213,6 @@ impl<'a> Decoder<'a> {
         let key = event.key.ok_or_else(|| lacking("documentKey"))?;
         // MO7: the shard key is no part of a message's key, since a copy would not have it there.
         let id = key.field("_id").map_err(garbled)?.ok_or_else(|| lacking("documentKey._id"))?;
-        if self.transaction.as_mut().is_some_and(|open| open.is_late_delete(operation, namespace, (key, id)))
-        {
-            return Ok(());
-        }
         let image = match self.config.full_document {
             _ if event.operation != b"update" => Image::Written,
             FullDocument::Stored => Image::Stored,
@@ -208,8 +235,20 @@ impl<'a> Decoder<'a> {
             .then(|| self.draft.push_row(id, (event.before, Image::Stored), None));
         let after = (operation != Operation::Delete)
             .then(|| self.draft.push_row(id, (event.after, image), event.update));
-        let table = self.draft.batch.table_slot(&table);
-        self.push(EventKind::Change { operation, table }, origin, (before, after));
+        let kind = EventKind::Change { operation, table: self.draft.batch.table_slot(&table) };
+        self.push(kind, origin, (before, after));
+        let is_in_doubt = match operation {
+            Operation::Delete => self.transaction.is_some(),
+            _ => {
+                self.config.full_document == FullDocument::Lookup
+                    && image == Image::LookedUp
+                    && event.after.is_none()
+            }
+        };
+        if is_in_doubt && !origin.is_delivered && key.fields().nth(1).is_some() {
+            let operation = if operation == Operation::Delete { Operation::Create } else { operation };
+            self.lookup = Some(Lookup::new(table, id, operation, origin.of_lookup()));
+        }
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 use logwake_core::document::{Bson, Document, MALFORMED};
 use logwake_core::{BadValue, TableName};
 
+use crate::position::Token;
+
 #[derive(Default)]
 pub(super) struct ChangeEvent<'a> {
     pub token: Option<Document<'a>>,
@@ -50,6 +52,18 @@ impl<'a> ChangeEvent<'a> {
             }
         }
         Ok(parts)
+    }
+
+    /// Invariant 3. The token would do, but it holds the shard key, which a step may be hiding. The
+    /// checksum tells apart the events that several shards have at one place.
+    pub fn name(&self, token: &Token) -> String {
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(self.operation);
+        checksum.update(self.namespace.map_or(&[], Document::bytes));
+        if let Some(Ok(Some(id))) = self.key.map(|key| key.field("_id")) {
+            checksum.update(id.bytes());
+        }
+        format!("{:016X}{}-{:08X}", token.time(), token.place(), checksum.finalize())
     }
 }
 

@@ -3,6 +3,7 @@
 mod decoder;
 mod definitions;
 mod event;
+mod lookup;
 pub(crate) mod request;
 #[cfg(test)]
 mod tests;
@@ -130,6 +131,10 @@ impl Stream<'_> {
         for event in reply.documents().map_err(garbled)? {
             is_empty = false;
             self.decoder.accept(event.map_err(garbled)?)?;
+            if let Some(lookup) = &self.decoder.lookup {
+                let found = unless_stopped(self.run.stop, lookup.run(self.run)).await?;
+                self.decoder.finish_lookup(found.as_ref().map(|document| document.as_bytes()))?;
+            }
             if self.decoder.draft.is_full() {
                 self.flush(output).await?;
                 // The request for the next reply takes several turns of this thread.

@@ -58,7 +58,15 @@ pub(crate) fn filters(config: &Config) -> Vec<Document> {
     // A rename out of an uncaptured collection may be into a captured one.
     let selection = doc! { "$match": { "$or": [{ "$and": &conditions }, { "operationType": { "$nin": DATA_OPERATIONS.to_vec() } }] } };
     let selection = (!conditions.is_empty() && !config.are_stages_first).then_some(selection);
-    selection.into_iter().chain(config.stages.iter().cloned()).collect()
+    selection.into_iter().chain(config.stages.iter().map(sparing_definitions)).collect()
+}
+
+/// MO6: the user's `$match` must not hide that a collection needs a copy.
+fn sparing_definitions(stage: &Document) -> Document {
+    let definitions = doc! { "operationType": { "$in": ["drop", "rename"] } };
+    stage
+        .get("$match")
+        .map_or_else(|| stage.clone(), |filter| doc! { "$match": { "$or": [filter, definitions] } })
 }
 
 fn conditions(selection: &Selection, matches: impl Fn(Regex) -> Document) -> Vec<Document> {

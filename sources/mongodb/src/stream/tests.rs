@@ -67,7 +67,7 @@ fn wherever_a_stream_is_cut_the_next_sends_the_rest_once() {
         let read = |position: Position, count: usize| {
             let is_sent = |place: &&(u64, u8)| match position.rereads {
                 true => place.0 >= position.token.time(),
-                false => token(place.0, place.1).data() > position.token.data(),
+                false => !position.token.covers(&token(place.0, place.1)),
             };
             let (mut decoder, mut rest) =
                 (Decoder::new(&config, &status, position.clone()), log.iter().filter(is_sent));
@@ -111,17 +111,16 @@ fn mo4_the_position_stays_before_an_event_until_its_last_fragment() {
 }
 
 #[test]
-fn mo7_a_delete_that_follows_the_insert_under_a_new_shard_key_is_not_sent() {
+fn mo7_a_delete_that_may_be_a_move_is_not_covered_until_its_document_is_looked_up() {
     let (config, status) = (config(), Status::new("test"));
-    for (deleted_from, is_sent) in [("old", false), ("new", true)] {
-        let mut decoder = Decoder::new(&config, &status, start());
-        for (operation, place, shard) in [("insert", 1, "new"), ("delete", 2, deleted_from)] {
-            accept(&mut decoder, &bytes(&event(operation, (1, place), doc! { "shard": shard, "_id": 1 })))
-                .unwrap();
-        }
-        let delete = EventKind::Change { operation: Operation::Delete, table: 0 };
-        assert_eq!(sent(&mut decoder).iter().any(|(kind, _)| *kind == delete), is_sent);
-    }
+    let mut decoder = Decoder::new(&config, &status, start());
+    accept(&mut decoder, &bytes(&event("delete", (1, 1), doc! { "shard": "old", "_id": 1 }))).unwrap();
+    assert_eq!((decoder.lookup.is_some(), &decoder.position), (true, &start()));
+    decoder.finish_lookup(Some(&bytes(&doc! { "_id": 1, "shard": "new" }))).unwrap();
+    let kinds: Vec<_> = sent(&mut decoder).into_iter().map(|(kind, _)| kind).collect();
+    let changes =
+        [Operation::Delete, Operation::Create].map(|operation| EventKind::Change { operation, table: 0 });
+    assert_eq!((&kinds[1..], decoder.position.token.time()), (&changes[..], 1));
 }
 
 #[test]
