@@ -77,7 +77,12 @@ fn a_wrong_file_is_refused_with_its_cause_and_without_its_secrets() {
         ("a.json", "[".repeat(100_000), "recursion limit"),
         ("a.properties", connector("table.whitelist=a"), "is from Debezium 1. Fix: use table.include.list"),
         ("a.properties", connector("").replace("database.dbname=shop", ""), "database.dbname: is required"),
-        ("a.properties", connector("transforms=unwrap"), "transforms: is not supported"),
+        ("a.properties", connector("transforms=unwrap"), "transforms.unwrap.type is not set"),
+        (
+            "a.properties",
+            connector("transforms=own\ntransforms.own.type=com.example.Own"),
+            "own is a com.example.Own, which is not supported",
+        ),
         (
             "a.properties",
             connector("value.converter=io.confluent.connect.avro.AvroConverter"),
