@@ -193,12 +193,8 @@ impl Out for Builder {
     }
 
     fn bson(&mut self, value: Bson<'_>, style: Extended, as_text: bool) -> Result<(), BadValue> {
-        let mut json = Vec::with_capacity(32);
-        style.write(value, &mut json)?;
-        self.put(match as_text {
-            true => Datum::Text(String::from_utf8(json).unwrap_or_default()),
-            false => Datum::Json(json),
-        });
+        let json = style.text(value)?;
+        self.put(if as_text { Datum::Text(json) } else { Datum::Json(json.into_bytes()) });
         Ok(())
     }
 

@@ -57,9 +57,9 @@ impl Extended {
     }
 
     pub fn text(self, value: Bson<'_>) -> Result<String, BadValue> {
-        let mut json = Vec::new();
+        let mut json = Vec::with_capacity(32);
         self.write(value, &mut json)?;
-        Ok(String::from_utf8_lossy(&json).into_owned())
+        String::from_utf8(json).map_err(|_| BadValue("text that is not UTF-8"))
     }
 }
 
