@@ -9,6 +9,7 @@ use mysql_async::binlog::BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32;
 use mysql_async::binlog::events::{self, EventData, TransactionPayloadEvent};
 use mysql_async::{BinlogStream, BinlogStreamRequest};
 
+use super::hoard::Hoard;
 use super::{DAMAGE_REMEDY, Event, Malformed, kinds};
 use crate::connect::{Failure, Session, codes};
 use crate::halt::Halt;
@@ -33,6 +34,7 @@ pub(crate) struct LogConnection {
     tagged: Option<(Gtid, u64)>,
     /// What is still to come of a compressed transaction. The library drops one that it cannot unpack.
     unpacked_bytes: u64,
+    hoard: Hoard,
 }
 
 impl LogConnection {
@@ -59,7 +61,19 @@ impl LogConnection {
         };
         session.execute(&settings).await?;
         let stream = session.into_log(request).await?;
-        Ok(Self { stream, server_id, current: None, tagged: None, unpacked_bytes: 0 })
+        Ok(Self {
+            stream,
+            server_id,
+            current: None,
+            tagged: None,
+            unpacked_bytes: 0,
+            hoard: Hoard::default(),
+        })
+    }
+
+    /// Whether it holds much memory that only a new connection gives back.
+    pub fn is_bloated(&self) -> bool {
+        self.hoard.is_large()
     }
 
     /// Waits for the next [`event`](Self::event). It loses nothing if it is dropped.
@@ -92,6 +106,7 @@ impl LogConnection {
             );
         }
         self.tagged = None;
+        self.hoard.count(kind, body);
         match kind {
             kinds::PAYLOAD => {
                 let payload = event.read_event::<TransactionPayloadEvent<'_>>().map_err(|_| Malformed)?;

@@ -2,6 +2,7 @@
 
 mod connection;
 mod cursor;
+mod hoard;
 mod opening;
 mod query;
 mod rows;

@@ -77,8 +77,8 @@ impl<'a> Stream<'a> {
         self.decoder.position()
     }
 
-    /// Sends changes until the stream covers `until`, or without that until a copy is due. A stop
-    /// ends it too. However it ends, all that was read is stored.
+    /// Sends changes until the stream covers `until`, or without that until a copy or a new
+    /// connection is due. A stop ends it too. However it ends, all that was read is stored.
     pub async fn follow(&mut self, until: Option<&Mark>, output: &mut Output) -> Result<(), Halt> {
         let outcome = self.pump(until, output).await;
         self.flush(output).await?;
@@ -98,6 +98,11 @@ impl<'a> Stream<'a> {
             }
             if self.decoder.is_sending() {
                 self.decoder.send()?;
+                if until.is_none() && self.is_due_for_renewal() {
+                    tracing::info!(pipeline = %self.run.status.pipeline(),
+                        "reading on with a new connection, since the server has reopened many tables");
+                    return Ok(());
+                }
                 continue;
             }
             if until.map_or(self.decoder.has_deferred, |until| {
@@ -114,6 +119,11 @@ impl<'a> Stream<'a> {
             self.decoder.accept(&event)?;
             self.patience = self.run.target.read_timeout;
         }
+    }
+
+    /// Only where the next connection would start at once: it could be due again before it has come back here.
+    fn is_due_for_renewal(&self) -> bool {
+        self.log.is_bloated() && !self.decoder.is_sending() && self.position().restart.is_none()
     }
 
     /// Waits for an event. False if a stop comes first.
