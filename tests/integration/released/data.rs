@@ -10,8 +10,9 @@ use crate::support::*;
 
 /// Each is a paused pipeline, and its source's connection.
 pub const SOURCES: [&str; 4] = ["postgres", "mysql", "mongodb", "spanner"];
-/// Besides those: one that holds a table, one in its first copy, and one with the records in `RARE`.
-const OTHERS: [&str; 3] = ["held", "copying", "rare"];
+/// Besides those: one that holds a table, one in its first copy, one with the records in `RARE`, and one that is in a
+/// repair and was left a publication by a deleted pipeline.
+const OTHERS: [&str; 4] = ["held", "copying", "rare", "heir"];
 const RARE: [&str; 7] = [
     "engine/canary",
     "engine/schema/release/",
@@ -22,6 +23,8 @@ const RARE: [&str; 7] = [
     "schema/temporary",
 ];
 pub const LARGE_ROWS: u32 = 50;
+/// What the repair of `heir` is to undo.
+pub const SPOILING: &str = "DELETE FROM large WHERE id = 1; INSERT INTO large VALUES (0, 'extra')";
 
 on_sources!([postgres, mysql, mongodb, spanner]: a_pipeline_goes_on_with_its_records);
 
@@ -60,7 +63,8 @@ pub fn unopened(release: &Path) -> (Server, Caller) {
 
 /// By route, what comes from the stored records alone.
 pub fn answers(admin: &Caller) -> Value {
-    let of_pipeline = |id| {
+    let of_pipeline = |pipeline: Value| {
+        let id = pipeline["id"].as_str().unwrap();
         let parts = ["versions", "versions/1", "position", "snapshots", "dead-letters"];
         parts
             .map(|part| format!("pipelines/{id}/{part}"))
@@ -80,8 +84,8 @@ pub fn answers(admin: &Caller) -> Value {
         "inbox/settings",
         "activity",
     ];
-    let routes =
-        general.into_iter().map(str::to_owned).chain(SOURCES.into_iter().chain(OTHERS).flat_map(of_pipeline));
+    let of_pipelines = admin.items("/v1/pipelines").into_iter().flat_map(of_pipeline);
+    let routes = general.into_iter().map(str::to_owned).chain(of_pipelines);
     Value::Object(routes.map(|route| (route.clone(), admin.get(&format!("/v1/{route}")))).collect())
 }
 
@@ -172,6 +176,34 @@ fn a_waiting_signal_is_carried_out_among_the_other_rare_records() {
             let sent = summary(&server.messages("rare"));
             sent.iter().filter(|line| line.starts_with("r large")).count() > LARGE_ROWS as usize
         });
+    }
+}
+
+#[test]
+fn a_repair_goes_on_with_the_keys_that_it_was_ordered_for() {
+    for release in releases() {
+        let (db, target) = (with_tables(Postgres::start()), with_tables(Postgres::start()));
+        target.sql(SPOILING);
+        target.sql("UPDATE large SET note = 'not ordered' WHERE id = 2");
+        let urls = [("postgres", db.url()), ("warehouse", target.url())];
+        let (_server, admin) = resumed_at(&release, "heir", &urls, &["survey", "table/"]);
+        let copies = "/v1/pipelines/heir/snapshots";
+        admin.post(&format!("{copies}/resume"), &json!({ "max_rows_per_second": 1000 })).json(200);
+        admin.wait_for(copies, "items/0/state", "done");
+        let rows = target.sql("SELECT note FROM large WHERE id IN (0, 1, 2) ORDER BY id");
+        assert_eq!(rows, [&db.value("SELECT note FROM large WHERE id = 1"), "not ordered"]);
+    }
+}
+
+#[test]
+fn what_a_deleted_pipeline_has_left_is_its_heir_s_to_remove() {
+    for release in releases() {
+        let (mut server, admin) = unopened(&release);
+        server.launch();
+        // Its server is gone. Without the record, logwake would not try.
+        let report = admin.delete("/v1/pipelines/heir").json(207);
+        let publication = report["items"].as_array().unwrap().iter().find(|it| it["kind"] == "publication");
+        assert_eq!(publication.unwrap()["result"], "failed", "{report}");
     }
 }
 

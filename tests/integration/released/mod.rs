@@ -1,5 +1,6 @@
 //! What each release in `tests/released` has promised. A release's files never change once it is out.
 
+mod cluster;
 mod data;
 mod interface;
 mod recording;

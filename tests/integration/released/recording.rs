@@ -4,7 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use super::data::{SOURCES, answers, connect, kind_of, unopened, with_signals, with_tables};
+use super::cluster;
+use super::data::{SOURCES, SPOILING, answers, connect, kind_of, unopened, with_signals, with_tables};
 use super::interface::{contract, help, settings_of};
 use super::*;
 use crate::managed::alert;
@@ -66,16 +67,30 @@ fn record_first_copy(admin: &Caller) {
     admin.act("copying/pause").json(200);
 }
 
-fn record_held_table(admin: &Caller, db: &Postgres) {
-    let target = Postgres::start();
-    add_connection(admin, "warehouse", json!({ "type": "postgres", "url": target.url() }));
+fn record_heir(admin: &Caller, db: &Postgres, target: &Postgres) {
+    const HEIR: &str = "/v1/pipelines/heir";
+    let shared = json!({ "source.tables": ["large"], "source.publication.name": "shared" });
+    admin.deploy(&pipeline("maker", "postgres", shared.clone()));
+    let heir = with(&pipeline("heir", "postgres", shared), "source.snapshot.max_rows_per_second", json!(10));
+    admin.deploy(&with(&heir, "sinks", json!([{ "id": "copy", "connection": "warehouse" }])));
+    admin.delete("/v1/pipelines/maker").json(200);
+
+    crate::tables::wait_until_equal(db, target, "large");
+    target.sql(SPOILING);
+    admin.post(&format!("{HEIR}/verification"), &json!({ "repair": true })).json(202);
+    admin.wait_for(&format!("{HEIR}/snapshots"), "items/0/purpose", "repair");
+    admin.post(&format!("{HEIR}/snapshots/pause"), &json!({})).json(200);
+    admin.act("heir/pause").json(200);
+}
+
+fn record_held_table(admin: &Caller, db: &Postgres, target: &Postgres) {
     let sinks = json!([{ "id": "copy", "connection": "warehouse" }]);
     admin.deploy(&pipeline(
         "held",
         "postgres",
         json!({ "sinks": sinks, "schema_changes": "propagate", "source.tables": ["items"] }),
     ));
-    crate::tables::wait_until_equal(db, &target, "items");
+    crate::tables::wait_until_equal(db, target, "items");
     db.sql("ALTER TABLE items RENAME note TO remark; INSERT INTO items VALUES (9, 'held')");
     admin.wait_for("/v1/schema-events?pipeline=held", "items/0/held/0/changes", 1);
     alert(admin, "held_table", "firing");
@@ -83,7 +98,6 @@ fn record_held_table(admin: &Caller, db: &Postgres) {
     admin.act("held/restart").json(200);
     admin.wait_for_state("held", "streaming");
     admin.act("held/pause").json(200);
-    disconnect(admin, "warehouse", &target.url());
 }
 
 fn record_rare(server: &Server, admin: &Caller) {
@@ -126,7 +140,7 @@ fn record_management(admin: &Caller) {
     admin.post("/v1/silences", &json!({ "rule": "down", "duration": "1h" })).json(201);
     admin.put("/v1/inbox/settings", &json!({ "events": ["held_table"] })).json(200);
     admin.put("/v1/settings", &json!({ "approval": true })).json(200);
-    admin.post("/v1/pipelines/mysql/versions/2/deploy", &json!({ "force": true })).json(202);
+    admin.post("/v1/pipelines/postgres/versions/2/deploy", &json!({ "force": true })).json(202);
 }
 
 fn record_data(release: &Path) {
@@ -145,7 +159,11 @@ fn record_data(release: &Path) {
     let db = with_tables(Postgres::start());
     record_source(&admin, &db);
     record_first_copy(&admin);
-    record_held_table(&admin, &db);
+    let target = Postgres::start();
+    add_connection(&admin, "warehouse", json!({ "type": "postgres", "url": target.url() }));
+    record_heir(&admin, &db, &target);
+    record_held_table(&admin, &db, &target);
+    disconnect(&admin, "warehouse", &target.url());
     disconnect(&admin, "postgres", &db.url());
     record_management(&admin);
     server.stop();
@@ -155,6 +173,26 @@ fn record_data(release: &Path) {
     copy_directory(&server.path("logwake-data"), &data);
     fs::remove_file(data.join("state/LOG")).unwrap();
     fs::write(release.join("token.txt"), token + "\n").unwrap();
+}
+
+fn record_cluster(directory: &Path) {
+    let (mut nodes, db) = (Nodes::start(1), with_tables(Postgres::start()));
+    let token = nodes[0].new_user("admin", "admin").new_token("fixture", "admin");
+    let admin = nodes[0].bearing(&token);
+    record_source(&admin, &db);
+    disconnect(&admin, "postgres", &db.url());
+    record_management(&admin);
+    nodes[0].stop();
+
+    fs::create_dir_all(directory).unwrap();
+    fs::write(directory.join("etcd.json"), format!("{:#}\n", nodes.etcd.contents())).unwrap();
+    fs::write(directory.join("token.txt"), token + "\n").unwrap();
+}
+
+/// Only what two starts answer alike can be promised.
+fn record_answers(file: &Path, answer: impl Fn() -> Value) {
+    fs::write(file, format!("{:#}\n", answer())).unwrap();
+    assert_keeps(file, &answer());
 }
 
 #[test]
@@ -168,11 +206,11 @@ fn a_release_is_recorded_and_keeps_its_own_promises() {
     write("configs.json", &settings_of(&own.join("configs")));
 
     record_data(release);
-    let [first, second] = [(); 2].map(|()| {
+    record_answers(&release.join("answers.json"), || {
         let (mut server, admin) = unopened(release);
         server.launch();
         answers(&admin)
     });
-    write("answers.json", &first);
-    assert_keeps(&release.join("answers.json"), &second);
+    record_cluster(&release.join("cluster"));
+    record_answers(&release.join("cluster/answers.json"), || answers(&cluster::restored(release).1));
 }

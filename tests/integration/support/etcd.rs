@@ -4,9 +4,10 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Launch, free_port, output_of, wait_until};
+use super::{Launch, free_port, http_send, output_of, wait_until};
 
 pub struct Etcd {
     pub port: u16,
@@ -68,6 +69,20 @@ impl Etcd {
         if let Some(mut child) = self.child.take() {
             child.kill().unwrap();
             child.wait().unwrap();
+        }
+    }
+
+    /// Each key that has no lease, with its value. Both are in base64.
+    pub fn contents(&self) -> Value {
+        let all: Value = self.ctl("get --prefix / --write-out json").parse().unwrap();
+        let lasting = all["kvs"].as_array().unwrap().iter().filter(|entry| entry["lease"].is_null());
+        lasting.map(|entry| json!({ "key": entry["key"], "value": entry["value"] })).collect()
+    }
+
+    pub fn restore(&self, contents: &Value) {
+        for entry in contents.as_array().unwrap() {
+            let answer = http_send(self.port, "POST /v3/kv/put HTTP/1.0\r\n", &entry.to_string()).unwrap();
+            assert_eq!(answer.0, 200, "{}", answer.1);
         }
     }
 
