@@ -14,7 +14,6 @@ on_both!(
     my11_changes_that_the_log_lacks_are_warned_of,
     my12_a_row_larger_than_a_packet_arrives,
     a_restart_empties_a_table_in_memory,
-    a_connection_that_has_seen_many_tables_opened_is_replaced_without_a_loss_or_a_repeat,
 );
 
 fn my5_compressed_events_are_unpacked(flavor: Flavor) {
@@ -162,34 +161,4 @@ fn a_restart_empties_a_table_in_memory(flavor: Flavor) {
     db.launch();
     db.sql("INSERT INTO cache VALUES (2)");
     app.assert_has_table(&db, "cache");
-}
-
-fn a_connection_that_has_seen_many_tables_opened_is_replaced_without_a_loss_or_a_repeat(flavor: Flavor) {
-    const RENEWAL: &str = "with a new connection";
-    let db = flavor.with("--binlog-row-metadata=FULL").items(0);
-    // Each of its maps has 60 KB of labels, so that 300 are past the limit.
-    let labels: Vec<_> = (0..240).map(|label| format!("'{label:x>250}'")).collect();
-    db.sql(&format!("CREATE TABLE labelled (label enum({}))", labels.join(",")));
-    let mut app = started(&db, "tables: [shop.items]");
-    let reopen = |ids: std::ops::Range<u32>| {
-        let round = |id| {
-            format!(
-                "FLUSH LOCAL TABLES labelled; INSERT INTO labelled VALUES (1); INSERT INTO items VALUES ({id}, '')"
-            )
-        };
-        db.sql(&ids.map(round).collect::<Vec<_>>().join(";"));
-    };
-    reopen(0..300);
-    assert_eq!(app.catch_up(&db).process().log().matches(RENEWAL).count(), 1);
-
-    // A new connection would have to start before an undecided transaction.
-    let mut open = db.session("XA START 'a'; INSERT INTO items VALUES (600, ''); XA END 'a'; XA PREPARE 'a'");
-    reopen(300..600);
-    assert_eq!(app.catch_up(&db).process().log().matches(RENEWAL).count(), 1);
-    open.run("XA COMMIT 'a'");
-    db.sql("INSERT INTO items VALUES (601, '')");
-    let ids: Vec<_> =
-        app.catch_up(&db).messages().iter().map(|message| message["key"]["id"].clone()).collect();
-    assert_eq!(ids, Vec::from_iter(0..=601));
-    assert_eq!(app.stop().matches(RENEWAL).count(), 2);
 }

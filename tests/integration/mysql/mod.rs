@@ -21,6 +21,7 @@ mod events;
 mod failover;
 mod positions;
 mod random_ddl;
+mod renewal;
 mod schemas;
 mod snapshots;
 mod types;

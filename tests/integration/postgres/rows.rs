@@ -173,3 +173,15 @@ fn an_unchanged_large_value_is_read_again_and_a_row_that_is_gone_can_stop_the_pi
     db.sql("UPDATE documents SET version = 3; DELETE FROM documents");
     assert_has(&app.refusal(), &["public.documents", "reread.required"]);
 }
+
+#[test]
+fn a_row_that_is_gone_is_not_read_again_from_an_heir_of_its_table() {
+    let db = Postgres::start();
+    db.sql(DOCUMENTS);
+    db.sql("CREATE TABLE heir () INHERITS (documents); INSERT INTO heir SELECT * FROM ONLY documents");
+    let mut app =
+        App::new(&db, "tables: [public.documents], reread: { columns: ['*.body'], required: true }");
+    app.start().catch_up(&db).stop();
+    db.sql("UPDATE ONLY documents SET version = 2; DELETE FROM ONLY documents");
+    assert_has(&app.refusal(), &["public.documents", "reread.required"]);
+}

@@ -2,11 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 pub struct Proxy {
     pub port: u16,
+    target: Arc<AtomicU16>,
     /// Connections that were made before the latest cut pass nothing more.
     cuts: Arc<AtomicUsize>,
     is_cut_off: Arc<AtomicBool>,
@@ -19,7 +20,14 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let clients = Arc::new(Mutex::new(Some(Vec::new())));
-        let proxy = Self { port, cuts: Arc::default(), is_cut_off: Arc::default(), clients: clients.clone() };
+        let target = Arc::new(AtomicU16::new(target));
+        let proxy = Self {
+            port,
+            target: target.clone(),
+            cuts: Arc::default(),
+            is_cut_off: Arc::default(),
+            clients: clients.clone(),
+        };
         let (cuts, is_cut_off) = (proxy.cuts.clone(), proxy.is_cut_off.clone());
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
@@ -30,13 +38,18 @@ impl Proxy {
                 }
                 let mut open = clients.lock().unwrap();
                 let Some(open) = open.as_mut() else { continue };
-                let Ok(server) = TcpStream::connect(("127.0.0.1", target)) else { continue };
+                let Ok(server) = TcpStream::connect(("127.0.0.1", target.load(SeqCst))) else { continue };
                 open.push(client.try_clone().unwrap());
                 relay(client.try_clone().unwrap(), server.try_clone().unwrap(), cuts.clone());
                 relay(server, client, cuts.clone());
             }
         });
         proxy
+    }
+
+    /// The open connections stay as they are.
+    pub fn redirect(&self, target: u16) {
+        self.target.store(target, SeqCst);
     }
 
     pub fn silence_open_connections(&self) {
