@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use self::guard::{Guard, Seen};
 pub use self::rules::{Changed, Computed, RowFilter, RowValue, Rule, Rules, Verdict};
+use crate::schema::News;
 use crate::{Batch, Finding, Result, Severity, Table, TableName};
 
 /// A column by its name at the source.
@@ -86,6 +87,12 @@ impl Stepper {
                 }
             };
         }
+        // Invariant 5: some schemas gain and lose a table every day.
+        for notice in &batch.notices {
+            if let News::Dropped { table, .. } = &notice.news {
+                self.stepped.remove(table);
+            }
+        }
         rules::apply(batch, self.passes_rejected)
     }
 }
@@ -141,4 +148,23 @@ fn before_steps(table: &Arc<Table>) -> Table {
 fn apply(step: &dyn TableStep, table: Table) -> Result<Table> {
     let name = table.name.clone();
     step.apply(table).map_err(|error| error.about(format_args!("{}, table {name}", step.label())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_table_is_forgotten() {
+        let table = Arc::new(Table { name: TableName::new("shop", "monday"), ..Table::default() });
+        let (mut stepper, mut batch) = (Stepper::new(Vec::new()), Batch::default());
+        batch.table_slot(&table);
+        stepper.apply(&mut batch, |_, _| Ok(())).unwrap();
+        drop(batch);
+        assert!(Arc::strong_count(&table) > 1);
+
+        let mut batch = Batch::of_notices([News::Dropped { table: table.name.clone(), statement: None }]);
+        stepper.apply(&mut batch, |_, _| Ok(())).unwrap();
+        assert_eq!(Arc::strong_count(&table), 1);
+    }
 }
