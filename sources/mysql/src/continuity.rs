@@ -20,6 +20,12 @@ pub(crate) fn gap_error(why: &str) -> Error {
     )
 }
 
+/// Fails unless a new connection could go on from `position` now.
+pub(crate) async fn rehearse(run: &Run<'_>, position: Position) -> Result<()> {
+    let mut session = Session::connect_to_same_server(run.target).await?;
+    resume(run, &mut session, (position, &run.lineage())).await?.map(drop).map_err(Error::retry)
+}
+
 /// The position as it applies to this server, or why it cannot be had there.
 pub(crate) async fn resume(
     run: &Run<'_>,

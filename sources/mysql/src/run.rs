@@ -60,19 +60,10 @@ impl Run<'_> {
                 }
             }
             if !self.stop.is_cancelled() {
-                session = self.unless_stopped(self.reconnect()).await?;
+                session = self.unless_stopped(Session::connect_to_same_server(self.target)).await?;
             }
         }
         Ok(())
-    }
-
-    /// Only a new run finds its place on another server.
-    async fn reconnect(&self) -> Result<Session> {
-        let mut session = self.connect().await?;
-        if Server::load(&mut session).await?.identity() != self.server.identity() {
-            return Err(Error::retry("its address now leads to another server"));
-        }
-        Ok(session)
     }
 
     /// Goes on from what is stored, until the stream must be opened anew.

@@ -77,7 +77,11 @@ impl Server {
 
     /// Differs between servers whose files do.
     pub fn identity(&self) -> &str {
-        self.variable(if self.is_mariadb { "server_id" } else { "server_uuid" })
+        self.variable(self.identity_variable())
+    }
+
+    pub fn identity_variable(&self) -> &'static str {
+        if self.is_mariadb { "server_id" } else { "server_uuid" }
     }
 
     pub fn has_gtids(&self) -> bool {

@@ -207,6 +207,7 @@ impl Source for MySqlSource {
         let config = &self.config;
         let (mut target, mut session, server) = self.runs.connect(&stop, self.connect()).await?;
         target.has_connected = true;
+        target.identity = Some((server.identity_variable(), server.identity().to_owned()));
         *self.streamed.lock() = Some(server.identity().to_owned());
         let (target, server, status, stop) = (&target, &server, status.as_ref(), &stop);
         let run =

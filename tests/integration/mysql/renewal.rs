@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 
-use super::started;
+use rustix::process::Signal;
+
+use super::{WITHOUT_GTIDS, started};
 use crate::support::*;
 
-on_both!(nothing_is_lost_or_repeated, the_next_connection_may_reach_a_replica);
+on_both!(nothing_is_lost_or_repeated, it_is_put_off_while_the_address_leads_to_another_server);
 
 const RENEWAL: &str = "with a new connection";
 
-/// Each map of the table `labelled` has 60 KB, so that 300 are past the limit.
-fn with_large_maps(flavor: Flavor) -> MySql {
-    let db = flavor.with("--binlog-row-metadata=FULL").items(0);
+/// Each map of the table `labelled` has 60 KB, so that the 277th is past the limit.
+fn with_large_maps(flavor: Flavor, flags: &str) -> MySql {
+    let db = flavor.with(&format!("--binlog-row-metadata=FULL {flags}")).items(0);
     let labels: Vec<_> = (0..240).map(|label| format!("'{label:x>250}'")).collect();
     db.sql(&format!("CREATE TABLE labelled (label enum({}))", labels.join(",")));
     db
@@ -32,7 +34,7 @@ fn assert_has_sent(app: &mut App, db: &MySql, ids: Range<u32>) {
 }
 
 fn nothing_is_lost_or_repeated(flavor: Flavor) {
-    let db = with_large_maps(flavor);
+    let db = with_large_maps(flavor, "");
     let mut app = started(&db, "tables: [shop.items]");
     insert_and_reopen(&db, 0..300);
     assert_eq!(app.catch_up(&db).process().log().matches(RENEWAL).count(), 1);
@@ -47,15 +49,45 @@ fn nothing_is_lost_or_repeated(flavor: Flavor) {
     assert_eq!(app.stop().matches(RENEWAL).count(), 2);
 }
 
-fn the_next_connection_may_reach_a_replica(flavor: Flavor) {
-    let old = with_large_maps(flavor);
-    let (new, proxy) = (old.replica("--log-bin=other --log-slave-updates=ON"), Proxy::to(old.port));
-    let mut app = App::new(&old, &format!("tables: [shop.items], port: {}", proxy.port));
-    app.start().catch_up(&old);
-    proxy.redirect(new.port);
-    insert_and_reopen(&old, 0..300);
-    app.wait_for_log("its address now leads to another server");
-    new.wait_until_level_with(&old);
-    app.wait_for_messages(300);
-    assert_has_sent(&mut app, &new, 0..300);
+fn it_is_put_off_while_the_address_leads_to_another_server(flavor: Flavor) {
+    let db = with_large_maps(flavor, "");
+    let (replica, proxy) = (db.replica("--log-bin=other --log-slave-updates=ON"), Proxy::to(db.port));
+    let mut app = App::new(&db, &format!("tables: [shop.items], port: {}", proxy.port));
+    app.start().catch_up(&db);
+    proxy.redirect(replica.port);
+    insert_and_reopen(&db, 0..300);
+    assert_has_sent(&mut app, &db, 0..300);
+    assert_has(&app.stop(), &["is put off: its address now leads to another server"]);
+}
+
+fn it_is_put_off_while_only_the_old_connection_has_a_purged_file(db: MySql) {
+    let mut app = started(&db, "tables: [shop.items]");
+    insert_and_reopen(&db, 0..272);
+    send_signal(&app.catch_up(&db).process().child, Signal::STOP);
+    // These cross the limit, and fit into the sockets' buffers.
+    insert_and_reopen(&db, 272..280);
+    db.purge();
+    send_signal(&app.process().child, Signal::CONT);
+    assert_has_sent(&mut app, &db, 0..280);
+    assert_has(&app.stop(), &["is put off", "been purged"]);
+}
+
+#[test]
+fn it_is_put_off_for_purged_gtids() {
+    it_is_put_off_while_only_the_old_connection_has_a_purged_file(with_large_maps(Flavor::MySql, ""));
+}
+
+#[test]
+fn it_is_put_off_for_a_purged_file() {
+    let db = with_large_maps(Flavor::MySql, WITHOUT_GTIDS);
+    it_is_put_off_while_only_the_old_connection_has_a_purged_file(db);
+}
+
+#[test]
+fn nothing_is_lost_or_repeated_without_gtids_and_with_compression() {
+    let db = with_large_maps(Flavor::MySql, &format!("{WITHOUT_GTIDS} --binlog-transaction-compression=ON"));
+    let mut app = started(&db, "tables: [shop.items]");
+    insert_and_reopen(&db, 0..300);
+    assert_has_sent(&mut app, &db, 0..300);
+    assert_has(&app.stop(), &[RENEWAL]);
 }

@@ -71,9 +71,9 @@ impl LogConnection {
         })
     }
 
-    /// Whether it holds much memory that only a new connection gives back.
-    pub fn is_bloated(&self) -> bool {
-        self.hoard.is_large()
+    /// Whether it has taken much more memory that only a new connection gives back. It says so once.
+    pub fn has_bloated(&mut self) -> bool {
+        self.hoard.take_excess()
     }
 
     /// Waits for the next [`event`](Self::event). It loses nothing if it is dropped.

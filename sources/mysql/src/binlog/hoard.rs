@@ -32,7 +32,12 @@ impl Hoard {
         }
     }
 
-    pub fn is_large(&self) -> bool {
-        self.bytes >= MOST_BYTES
+    /// True once for each time that it has grown by the limit.
+    pub fn take_excess(&mut self) -> bool {
+        let is_large = self.bytes >= MOST_BYTES;
+        if is_large {
+            self.bytes = 0;
+        }
+        is_large
     }
 }

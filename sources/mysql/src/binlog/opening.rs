@@ -12,8 +12,8 @@ pub(crate) const FIRST_EVENT: u64 = 4;
 
 /// `replica` is the server id and the name that it registers with.
 pub(crate) async fn open_log(target: &Target, start: &Mark, replica: (u32, &str)) -> Result<LogConnection> {
-    let opened =
-        LogConnection::open(Session::connect(target).await?, start, replica, target.read_timeout).await;
+    let session = Session::connect_to_same_server(target).await?;
+    let opened = LogConnection::open(session, start, replica, target.read_timeout).await;
     opened.map_err(|failure| {
         failure.or_denied("cannot read the binary log", target.grant("REPLICATION SLAVE", "*.*"))
     })

@@ -52,6 +52,8 @@ pub(crate) struct Target {
     pub query_timeout: Duration,
     /// These settings have worked, so a refused login may be a secret that is being rotated.
     pub has_connected: bool,
+    /// The variable that tells servers apart, and its value on the one that the run began with.
+    pub identity: Option<(&'static str, String)>,
 }
 
 impl ConnectionSettings {
@@ -99,6 +101,7 @@ impl ConnectionSettings {
             read_timeout: self.0.read_timeout,
             query_timeout: self.0.query_timeout,
             has_connected,
+            identity: None,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use logwake_core::Result;
+use logwake_core::{Error, Result};
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{
     BinaryProtocol, BinlogStream, BinlogStreamRequest, Conn, DriverError, QueryResult, Row, Value,
@@ -54,6 +54,17 @@ impl Session {
         };
         let connection = within(CONNECT_TIMEOUT, login).await.map_err(|failure| failure.at_login(target))?;
         Ok(Self { connection, timeout: target.query_timeout })
+    }
+
+    /// For what goes by places in the log. Only a new run finds its place on another server.
+    pub async fn connect_to_same_server(target: &Target) -> Result<Self> {
+        let mut session = Self::connect(target).await?;
+        if let Some((variable, own)) = &target.identity
+            && session.value::<String>(&format!("concat(@@global.{variable})")).await? != *own
+        {
+            return Err(Error::retry("its address now leads to another server"));
+        }
+        Ok(session)
     }
 
     pub async fn execute(&mut self, statements: &str) -> Result<(), Failure> {

@@ -25,9 +25,13 @@ impl Tracker {
     }
 
     pub fn checkpoint(&self) -> Position {
+        Position { restart: self.restart().cloned(), ..self.position.clone() }
+    }
+
+    /// Where a new connection would have to start, if that is before the position.
+    pub fn restart(&self) -> Option<&Mark> {
         let oldest = self.prepared.first().map(|(_, mark)| mark);
-        let restart = oldest.or(self.last_reachable.as_ref()).or(self.behind.as_ref());
-        Position { restart: restart.cloned(), ..self.position.clone() }
+        oldest.or(self.last_reachable.as_ref()).or(self.behind.as_ref())
     }
 
     fn current(&self) -> &Mark {

@@ -29,6 +29,7 @@ pub(crate) use self::scan::{border_before, statements_between};
 use crate::binlog::{LogConnection, MAX_HEARTBEAT_PERIOD, open_log};
 use crate::config::Config;
 use crate::connect::Failure;
+use crate::continuity;
 use crate::halt::Halt;
 use crate::position::{Mark, Position};
 use crate::run::Run;
@@ -98,9 +99,7 @@ impl<'a> Stream<'a> {
             }
             if self.decoder.is_sending() {
                 self.decoder.send()?;
-                if until.is_none() && self.is_due_for_renewal() {
-                    tracing::info!(pipeline = %self.run.status.pipeline(),
-                        "reading on with a new connection, since the server has reopened many tables");
+                if until.is_none() && self.is_due_for_renewal() && self.can_renew(output).await? {
                     return Ok(());
                 }
                 continue;
@@ -121,9 +120,24 @@ impl<'a> Stream<'a> {
         }
     }
 
-    /// Only where the next connection would start at once: it could be due again before it has come back here.
-    fn is_due_for_renewal(&self) -> bool {
-        self.log.is_bloated() && !self.decoder.is_sending() && self.position().restart.is_none()
+    /// Not where the next connection would read some of the log again: it could be due before it is back here.
+    fn is_due_for_renewal(&mut self) -> bool {
+        !self.decoder.is_sending()
+            && self.decoder.groups.tracker.restart().is_none()
+            && self.log.has_bloated()
+    }
+
+    /// This connection may have received what the server has purged since, or not yet committed. Then it is kept.
+    async fn can_renew(&mut self, output: &mut Output) -> Result<bool, Error> {
+        self.flush(output).await?;
+        output.settle().await;
+        let outcome = self.run.unless_stopped(continuity::rehearse(self.run, self.position())).await;
+        let what = match &outcome {
+            Ok(()) => "reading on with a new connection".to_owned(),
+            Err(error) => format!("a new connection is put off: {}", error.cause()),
+        };
+        tracing::info!(pipeline = %self.run.status.pipeline(), "the server has reopened many tables; {what}");
+        Ok(outcome.is_ok())
     }
 
     /// Waits for an event. False if a stop comes first.
