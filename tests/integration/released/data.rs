@@ -86,7 +86,9 @@ pub fn answers(admin: &Caller) -> Value {
     ];
     let of_pipelines = admin.items("/v1/pipelines").into_iter().flat_map(of_pipeline);
     let routes = general.into_iter().map(str::to_owned).chain(of_pipelines);
-    Value::Object(routes.map(|route| (route.clone(), admin.get(&format!("/v1/{route}")))).collect())
+    // Its one event is reviewed, and so is removed after two weeks.
+    let lasting = routes.filter(|route| route != "schema-events?pipeline=rare");
+    Value::Object(lasting.map(|route| (route.clone(), admin.get(&format!("/v1/{route}")))).collect())
 }
 
 fn change_state(server: &Server, id: &str, change: impl FnOnce(&State) -> StateChanges) -> State {
